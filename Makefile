@@ -60,7 +60,7 @@ demo: build
 	bin/tailrace demo
 
 bench:
-	go run ./testing/bench -parts speed,outputs
+	go run ./testing/bench -parts speed,reads,outputs
 
 # The hot loops, one package at a time.
 bench-go:
@@ -91,6 +91,8 @@ bench-tpch:
 soak:
 	go test ./internal/sql/operate -count 1 -timeout 1h -plans 2500
 	go test ./internal/sql/query -count 1 -timeout 1h -seeds 125
+	go test ./internal/warehouse -count 1 -timeout 1h -run TestSettledView -transfers 1000
+	go test ./testing/e2e -count 1 -timeout 1h -run TestHistoryEqualsSnapshots -history-rounds 100
 	go test ./testing/e2e -count 1 -timeout 1h -run TestGeneratedLayers -layers-seed 2 -layers-rounds 5
 	go test ./testing/e2e -count 1 -timeout 4h -run TestGeneratedLayers -layers-seeds 25 -layers-count 100 -parallel 1
 	go test ./testing/e2e -count 1 -timeout 1h -run TestRandomReloads -reloads 50

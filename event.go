@@ -54,6 +54,8 @@ type Event struct {
 	Rows *Rows `json:"rows,omitempty"`
 	// Incomplete says that a Create leaves out rows which the table already has at its source.
 	Incomplete bool `json:"incomplete,omitempty"`
+	// Missed says that the stream lacks some of the table's changes before a BeginCopy, or soon after it.
+	Missed bool `json:"missed,omitempty"`
 	// Detached says that a Stop comes because the table is no longer wanted.
 	Detached bool `json:"detached,omitempty"`
 	// Reason says why a table is copied or stopped.

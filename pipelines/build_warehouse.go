@@ -11,7 +11,11 @@ func writeOptions(c *config.Config) []clickhouseio.WriteOption {
 		layout := entry.Options
 		table := clickhouseio.Table{
 			Types: layout.Types, OrderBy: layout.OrderBy, PartitionBy: layout.PartitionBy, Settings: layout.Settings,
-			Tiering: clickhouseio.Tiering(layout.Tiering),
+			ClampDates: layout.ClampDates, Tiering: clickhouseio.Tiering(layout.Tiering),
+			Indexes: layout.Indexes, Codecs: layout.Codecs, Final: layout.Final, KeepDropped: layout.KeepDropped,
+		}
+		if h := layout.History; h != nil {
+			table.History = &clickhouseio.History{Keep: h.Keep, Tiering: clickhouseio.Tiering(h.Tiering)}
 		}
 		if log := c.Changelogs[i].Options; log.Enabled {
 			table.Changelog = &clickhouseio.Changelog{

@@ -69,7 +69,7 @@ func (c *Calendar) mender(column Column, field int) func(value, raw string) stri
 
 func (p *planner) alter(t *Table, e tailrace.Event) {
 	before, after := t.Live, *t.Live
-	after.Schema, after.Layout = e.Schema, p.Layout(e.Schema.Name)
+	after.Schema, after.Layout = e.Schema, p.layoutOf(e.Schema)
 	if err := after.Validate(); err != nil || len(e.Sources) != len(e.Schema.Columns) {
 		p.refuse(t, progress.Halt, fmt.Sprintf("after an ALTER, %v", err))
 		return
@@ -144,7 +144,12 @@ func (p *planner) alterInPlace(t *Table, after *Storage, derived []derivation) {
 			return slices.ContainsFunc(gone, func(f field) bool { return f.name == storedName(c.Name) })
 		})
 		kept.Schema, schema.Key = &schema, nil
-		p.add(t, after.Schema.Name, progress.Again, action{Claim: after}, action{View: &kept}, action{SQL: chddl.Alter(after.Table,
+		unindex := &tuning{Storage: &kept}
+		for _, f := range gone {
+			unindex.Without = append(unindex.Without, f.name)
+		}
+		kept.Layout.Indexes, kept.Layout.Codecs = nil, nil
+		p.add(t, after.Schema.Name, progress.Again, action{Claim: after}, action{View: &kept}, action{Tune: unindex}, action{SQL: chddl.Alter(after.Table,
 			chconn.List(gone, func(f field) string { return "DROP COLUMN IF EXISTS " + f.quoted() }))})
 	}
 	alter(park...)
@@ -152,7 +157,7 @@ func (p *planner) alterInPlace(t *Table, after *Storage, derived []derivation) {
 	alter(modify...)
 	alter(add...)
 	// A view keeps the types that it was made with, and would cut wider values short.
-	p.add(t, after.Schema.Name, progress.Again, action{View: after})
+	p.add(t, after.Schema.Name, progress.Again, action{View: after}, action{Tune: &tuning{Storage: after}})
 	t.Live = after
 }
 
@@ -195,7 +200,7 @@ func unchanged(schema *tailrace.Schema) []tailrace.ColumnSource {
 // laidOut returns a storage under the sink's options, and whether those leave its columns, order and settings as they are.
 func (s *Sink) laidOut(live *Storage) (after Storage, sameTable bool) {
 	after = *live
-	after.Layout, after.Zone = s.Layout(after.Schema.Name), s.Zone
+	after.Layout, after.Zone = s.layoutOf(after.Schema), s.Zone
 	zoned := after.Layout.Tiering.Column != "" ||
 		slices.ContainsFunc(after.Schema.Columns, func(c tailrace.Column) bool { return c.Kind == tailrace.Timestamp })
 	return after, slices.Equal(live.Columns(), after.Columns()) && (live.Zone == after.Zone || !zoned) && slices.Equal(live.Layout.OrderBy, after.Layout.OrderBy) &&
@@ -220,6 +225,9 @@ func (p *planner) relayout(t *Table) {
 	}
 	after, sameTable := p.laidOut(t.Live)
 	if sameTable && t.Live.Layout.Tiering == after.Layout.Tiering {
+		if progress.Digest(t.Live.Layout) != progress.Digest(after.Layout) {
+			p.retune(t, &after)
+		}
 		return
 	}
 	if err := after.Validate(); err != nil {
@@ -229,10 +237,12 @@ func (p *planner) relayout(t *Table) {
 	switch derived, ok := p.calendar.derive(t.Live, &after, unchanged(after.Schema)); {
 	case p.refetch(t, &after):
 	case sameTable && onlyAges(t.Live, &after):
+		p.retune(t, &after)
 		p.changeAges(t, &after)
 	case !ok:
 		p.refuse(t, progress.Again, "its types have changed")
 	case after.Member != "":
+		p.retune(t, &after)
 		p.growMember(t, &after)
 	default:
 		p.rebuild(t, &after, derived)

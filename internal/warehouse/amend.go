@@ -58,8 +58,10 @@ func (p *planner) askAgain(t *Table, reason string) {
 func Detach(ctx context.Context, store *progress.Store, name string) error {
 	return amend(ctx, store, name, func(p *planner) error {
 		for _, t := range p.sorted() {
-			p.askAgain(t, tablestate.LeftReason)
-			t.Detached = true
+			if t.History == nil {
+				p.askAgain(t, tablestate.LeftReason)
+				t.Detached = true
+			}
 		}
 		return nil
 	})

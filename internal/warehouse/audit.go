@@ -14,8 +14,11 @@ import (
 // auditor compares what the warehouse has with a stream's state.
 type auditor struct {
 	*owner
-	state   *streamState
-	objects *objects
+	state     *streamState
+	objects   *objects
+	merger    *merger
+	logWriter *logWriter
+	settler   *settler
 }
 
 // findMissing makes good what was dropped or replaced by hand while no writer ran. A view is made again, and a table is
@@ -33,10 +36,18 @@ func (a *auditor) findMissing(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("list the warehouse's tables: %w", err)
 	}
+	for _, l := range a.state.sortedLogs() {
+		if view, exists := found[BinlogName(l.Name)]; exists && view.Definer != a.definer(RowsName(l.Name)) {
+			if err := a.logWriter.run(ctx, &logAction{Name: l.Name, Log: l.ID}); err != nil && !permanent(err) {
+				return err
+			}
+		}
+	}
 	return a.makeGood(ctx, tables, found)
 }
 
-// findReplaced is [auditor.findMissing] for the tables that a batch may change, which must not go into another's table.
+// findReplaced is [auditor.findMissing] for the tables that a batch may change, which must not go into another's table,
+// and for those that have just been settled.
 func (a *auditor) findReplaced(ctx context.Context, b *tailrace.Batch) error {
 	const lookedUpAtOnce = 200
 	var written []*Table
@@ -48,6 +59,18 @@ func (a *auditor) findReplaced(ctx context.Context, b *tailrace.Batch) error {
 	for _, c := range b.Cascades {
 		for _, l := range c.Links {
 			if t := a.state.tables[l.Child]; t.settled() && !slices.Contains(written, t) {
+				written = append(written, t)
+			}
+		}
+	}
+	for _, t := range written {
+		if h := a.state.historyOf(t); h.settled() {
+			written = append(written, h)
+		}
+	}
+	if news := a.settler.takeNews(); len(news) > 0 {
+		for _, t := range a.state.tables {
+			if t.settled() && news[t.Live.Table] && !slices.Contains(written, t) {
 				written = append(written, t)
 			}
 		}
@@ -73,13 +96,22 @@ func (a *auditor) makeGood(ctx context.Context, tables []*Table, found map[tailr
 	for _, t := range tables {
 		live := t.Live
 		stamp := found[live.Table]
-		_, viewed := found[live.Schema.Name]
+		view, viewed := found[live.Schema.Name]
+		settled := a.settler.wants(live, view.Settled)
+		outdated := a.objects.stamp(live).Claim(live.Schema.Name, view) == nil && (view.Settled != settled || view.Definer != a.definer(live.Table))
+		a.objects.noteView(live.Schema.Name, view)
 		switch {
 		case a.objects.stamp(live).Claim(live.Table, stamp) != nil, live.Member == "" && stamp.ID != live.ID:
 			a.state.breakUnion(live, gone(live))
 			a.state.refuse(t, progress.Again, gone(live))
-		case !viewed && live.Member == "": // the merger makes the others
-			if err := a.objects.createView(ctx, live, live.viewSQL()); err != nil {
+		case viewed && !outdated:
+		case live.Member != "":
+			a.merger.touch(live)
+		default:
+			if err := a.owns(ctx, 0); err != nil {
+				return err
+			}
+			if err := a.objects.showTable(ctx, live, live.viewSQL(settled), settled); err != nil {
 				return err
 			}
 		}
@@ -91,7 +123,7 @@ func (a *auditor) makeGood(ctx context.Context, tables []*Table, found map[tailr
 // Its successor may never have had them, and would not give them the same versions.
 func (a *auditor) findUnrecorded(ctx context.Context, recorded tailrace.Position) error {
 	for _, t := range a.state.sorted() {
-		if !t.settled() {
+		if !t.settled() || t.History != nil {
 			continue
 		}
 		var rows [][]string

@@ -15,7 +15,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"regexp"
+	"slices"
 	"time"
 
 	"github.com/tailrace-io/tailrace"
@@ -46,8 +46,6 @@ type Sink struct {
 	ownChangelog func(tailrace.Name) rules.Changelog
 }
 
-var settingName = regexp.MustCompile(`^[a-z_][a-z0-9_]*$`)
-
 // Compile checks a configuration, and reports all of its problems together.
 func (c Config) Compile() (*Sink, error) {
 	c.Zone = cmp.Or(c.Zone, "UTC")
@@ -56,35 +54,21 @@ func (c Config) Compile() (*Sink, error) {
 	_, problems[1] = time.LoadLocation(c.Zone)
 	_, problems[2] = progress.LocateWarehouse(c.Progress)
 	s.ownChangelog, problems[3] = rules.CompilePerTable(c.Changelogs)
-	s.Changelog, problems[4] = c.compileChangelogs(s.ownChangelog)
+	s.Changelog, problems[4] = s.compileChangelogs()
 	for _, entry := range c.Layouts {
-		for name := range entry.Options.Settings {
-			if !settingName.MatchString(name) {
-				problems = append(problems, fmt.Errorf("table %s: %q is not the name of a MergeTree setting", entry.Pattern, name))
-			}
-		}
-		for column, text := range entry.Options.Types {
-			if _, ok := parseType(text); !ok {
-				problems = append(problems, fmt.Errorf("table %s: column %q: %w", entry.Pattern, column, errType(text)))
-			}
-		}
-		if err := entry.Options.Tiering.Check(entry.Options.Settings); err != nil {
-			problems = append(problems, fmt.Errorf("table %s: tiering: %w", entry.Pattern, err))
-		}
-		if !oneExpression(entry.Options.PartitionBy) {
-			problems = append(problems, fmt.Errorf("table %s: partition_by must be one expression, with its brackets and quotes closed",
-				entry.Pattern))
+		for _, problem := range checkLayout(entry.Options) {
+			problems = append(problems, fmt.Errorf("table %s: %w", entry.Pattern, problem))
 		}
 	}
 	return s, errors.Join(problems...)
 }
 
-func (c Config) compileChangelogs(options func(tailrace.Name) rules.Changelog) (func(tailrace.Name) rules.Changelog, error) {
+func (s *Sink) compileChangelogs() (func(tailrace.Name) rules.Changelog, error) {
 	var read []rules.PerTable[bool]
-	for _, pattern := range c.Logged {
+	for _, pattern := range s.Logged {
 		read = append(read, rules.PerTable[bool]{Pattern: pattern, Options: true})
 	}
-	for _, entry := range c.Changelogs {
+	for _, entry := range s.Changelogs {
 		if o := entry.Options; o.Lifetime < 0 || o.Shards < 0 || o.Shards > rules.MaxShards {
 			return nil, fmt.Errorf("table %s: a changelog needs a lifetime above 0, and 1 to %d shards", entry.Pattern, rules.MaxShards)
 		} else if err := o.Tiering.CheckChangelog(o.WithDefaults().Lifetime); err != nil {
@@ -93,34 +77,13 @@ func (c Config) compileChangelogs(options func(tailrace.Name) rules.Changelog) (
 	}
 	isRead, err := rules.CompilePerTable(read)
 	return func(name tailrace.Name) rules.Changelog {
-		log := options(name).WithDefaults()
+		log := s.ownChangelog(name).WithDefaults()
 		log.Enabled = log.Enabled || isRead(name)
+		if of, named := HistoryOf(name); named && s.Layout(of).History != nil { // which no wildcard stands for
+			log.Enabled = slices.Contains(s.Logged, rules.Only(name))
+		}
 		return log
 	}, err
-}
-
-// oneExpression reports whether SQL stays within brackets that are put around it.
-func oneExpression(sql string) bool {
-	depth, quote := 0, byte(0)
-	for i := 0; i < len(sql) && depth >= 0; i++ {
-		switch c, pair := sql[i], sql[i:min(i+2, len(sql))]; {
-		case quote != 0 && c == '\\':
-			i++
-		case quote != 0:
-			if c == quote {
-				quote = 0
-			}
-		case c == '\'' || c == '"' || c == '`':
-			quote = c
-		case c == '(':
-			depth++
-		case c == ')':
-			depth--
-		case c == ';' || c == '#' || c == '$' || pair == "--" || pair == "/*" || pair == "//":
-			return false
-		}
-	}
-	return depth == 0 && quote == 0
 }
 
 // mendings rises when a writer has something to mend in what earlier releases stored. Until it has, nothing counts as current.

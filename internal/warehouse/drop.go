@@ -3,7 +3,6 @@ package warehouse
 import (
 	"context"
 	"log/slog"
-	"slices"
 
 	"github.com/tailrace-io/tailrace"
 	"github.com/tailrace-io/tailrace/internal/clickhouse/chconn"
@@ -11,10 +10,12 @@ import (
 	"github.com/tailrace-io/tailrace/internal/state/progress"
 )
 
-// Drop names a table or a changelog that the configuration no longer has. One of its fields is set.
+// Drop names a table, a changelog or a history that the configuration no longer has. One of its fields is set.
 type Drop struct {
 	Origin    tailrace.Name `json:"origin,omitzero"`
 	Changelog tailrace.Name `json:"changelog,omitzero"`
+	// History is the name of the table that it is of.
+	History tailrace.Name `json:"history,omitzero"`
 }
 
 func dropPrefix(stream string) string { return "drop/" + stream + "/" }
@@ -44,7 +45,7 @@ func (p *planner) takeDrops(version uint64) error {
 			return err
 		}
 		p.version, p.changed, p.requests = version, true, append(p.requests, record.Removal())
-		if p.tables[d.Origin].target() == nil && !p.writesLog(d.Changelog) {
+		if p.tables[d.Origin].target() == nil && !p.writesLog(d.Changelog) && !p.writesHistory(d.History) {
 			p.dropLeftover(*d)
 		}
 	}
@@ -61,7 +62,16 @@ func (p *planner) writesLog(name tailrace.Name) bool {
 	return false
 }
 
+// writesHistory reports whether the configuration has a history, and a table that feeds it.
+func (p *planner) writesHistory(name tailrace.Name) bool {
+	return p.tableNamed(name).target() != nil && p.Layout(name).History != nil
+}
+
 func (p *planner) dropLeftover(d Drop) {
+	if h := p.tables[historyOrigin(d.History)]; h != nil {
+		slog.Info("dropping a history, as was asked for", "table", d.History.String())
+		p.dropHistory(h)
+	}
 	if l := p.logs[d.Changelog]; l != nil {
 		slog.Info("dropping a changelog, as was asked for", "table", l.Name.String())
 		p.dropLog(l)
@@ -74,9 +84,7 @@ func (p *planner) dropLeftover(d Drop) {
 }
 
 // RanksName returns the name of the table that package upsert keeps beside a written one.
-func RanksName(table tailrace.Name) tailrace.Name {
-	return tailrace.Name{Database: table.Database, Table: table.Table + "$ranks"}
-}
+func RanksName(table tailrace.Name) tailrace.Name { return suffixed(table, "$ranks") }
 
 // dropInput drops what a written table has beside it, but for any name that is that of another of the stream's tables.
 func (p *planner) dropInput(t *Table) {
@@ -84,7 +92,7 @@ func (p *planner) dropInput(t *Table) {
 		return
 	}
 	for _, name := range []tailrace.Name{writtensource.InputName(t.Live.Schema.Name), RanksName(t.Live.Schema.Name)} {
-		if !slices.ContainsFunc(p.sorted(), func(other *Table) bool { return other.Live != nil && other.Live.Schema.Name == name }) {
+		if p.tableNamed(name) == nil {
 			p.add(t, name, "", action{Drop: []tailrace.Name{name}})
 		}
 	}

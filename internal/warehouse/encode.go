@@ -147,7 +147,7 @@ func (c *Calendar) literals(column Column, zone string, cell []byte, null bool) 
 		if column.Type.Base == dateType && (valid || !column.Type.Nullable) {
 			value = chconn.Literal(time.UnixMicro(micros).UTC().Format(time.DateOnly))
 		} else if valid || !column.Type.Nullable {
-			value = fmt.Sprintf("fromUnixTimestamp64Micro(toInt64(%d), 'UTC')", micros)
+			value = instantLiteral(time.UnixMicro(micros))
 		}
 	case column.Width() == 0:
 		value = fmt.Sprintf("unhex('%x')", cell)
@@ -156,6 +156,24 @@ func (c *Calendar) literals(column Column, zone string, cell []byte, null bool) 
 	}
 	literals := []string{cast(value, column.Type), fmt.Sprintf("toInt64(%d)", hidden)}
 	return slices.Clip(literals[:len(column.fields())])
+}
+
+func emptySQL(t Type) string {
+	return cast("defaultValueOfTypeName("+chconn.Literal(t.String())+")", t)
+}
+
+// convertSQL returns a value in another type, which is empty where that cannot hold it.
+func convertSQL(value string, from, to Type) string {
+	if from == to {
+		return value
+	}
+	plain := to
+	plain.Nullable, plain.Low = false, false
+	return cast(fmt.Sprintf("ifNull(accurateCastOrNull(toString(%s), %s), %s)", value, chconn.Literal(plain.String()), emptySQL(to)), to)
+}
+
+func instantLiteral(t time.Time) string {
+	return fmt.Sprintf("fromUnixTimestamp64Micro(toInt64(%d), 'UTC')", t.UnixMicro())
 }
 
 func cast(expression string, to Type) string {

@@ -48,9 +48,15 @@ func (r *Recorded) StoredColumns() map[tailrace.Name][]string {
 			add(t.Origin, s)
 		}
 	}
+	for _, d := range r.Dropped {
+		add(d.Storage.Schema.Origin, d.Storage)
+	}
+	for _, h := range r.Histories {
+		add(h.History.Of, &Storage{Schema: withoutHistory(h.Live.Schema)})
+	}
 	for _, l := range r.Logs {
 		for _, g := range l.Segments {
-			if !g.Union { // which is reached through its members
+			if !g.Union && !isHistory(g.Schema) { // which are reached through their tables
 				add(g.Schema.Origin, g.Storage)
 			}
 		}
@@ -84,7 +90,7 @@ func Erase(ctx context.Context, store *progress.Store, stream string, erasures [
 			return fmt.Errorf("erase hidden values from %s: %w", table, err)
 		}
 	}
-	return (&auditor{e.owner, e.streamState, e.objects}).sweep(ctx, math.MaxInt64)
+	return (&auditor{owner: e.owner, state: e.streamState, objects: e.objects}).sweep(ctx, math.MaxInt64)
 }
 
 type eraser struct {
@@ -112,11 +118,32 @@ func (e *eraser) erase(erasure hidden.Erasure) {
 		member = s.Member
 		e.blank(s, s.storedValues(), MemberColumn, member, erasure.Columns)
 	}
+	for _, d := range e.recorded.Dropped {
+		if d.Storage.Schema.Origin == erasure.Origin {
+			e.blank(d.Storage, d.Storage.storedValues(), MemberColumn, "", erasure.Columns)
+		}
+	}
+	for _, h := range e.histories() {
+		if h.History.Of == erasure.Origin {
+			e.eraseHistory(h, erasure.Columns)
+		}
+	}
 	for _, l := range e.sortedLogs() {
 		merged := member != "" && l.Name == t.Live.Schema.Name
 		if merged || slices.ContainsFunc(l.Segments, func(g *Segment) bool { return g.Schema.Origin == erasure.Origin }) {
 			e.eraseLog(l, member, erasure.Columns)
 		}
+	}
+}
+
+func (e *eraser) eraseHistory(h *Table, columns []string) {
+	columns = slices.Clone(columns)
+	for i, name := range columns {
+		columns[i] = nameInHistory(name)
+	}
+	e.blank(h.Live, h.Live.storedValues(), MemberColumn, "", columns)
+	if l := e.logs[h.Live.Schema.Name]; l != nil {
+		e.eraseLog(l, "", columns)
 	}
 }
 
@@ -196,7 +223,8 @@ func (e *eraser) rewrite(ctx context.Context, table tailrace.Name) error {
 	from, to := chconn.QuoteName(table), chconn.QuoteName(spare)
 	statements := []string{fmt.Sprintf("CREATE TABLE %s AS %s COMMENT %s", to, from, chconn.Literal(stamp.String()))}
 	if !r.emptied {
-		statements = append(statements, fmt.Sprintf("INSERT INTO %s SELECT * REPLACE (%s) FROM %s", to, r.replacements(), from))
+		statements = append(statements, fmt.Sprintf("INSERT INTO %s (* EXCEPT (%s)) SELECT * EXCEPT (%[2]s) REPLACE (%[3]s) FROM %s",
+			to, stateColumn+", "+stampColumn, r.replacements(), from))
 	}
 	if err := ddl.DropSync(ctx, spare); err != nil {
 		return err

@@ -1,10 +1,12 @@
 package warehouse
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
 	"slices"
+	"time"
 
 	"github.com/tailrace-io/tailrace"
 	"github.com/tailrace-io/tailrace/internal/clickhouse/chconn"
@@ -25,12 +27,17 @@ type planner struct {
 	// version is that of the event being planned, and reshaped lists the changelogs whose view must be made anew.
 	version  uint64
 	reshaped []*Log
+	// time is when the source committed the batch's last transaction, if it says so.
+	time time.Time
+	// known is a time up to which every change had been given before the batch.
+	known time.Time
 	// binlog says that the stream is MySQL's, which can copy any of its tables.
 	binlog bool
 }
 
 // plan returns the tasks so far, and those that a batch calls for.
 func (p *planner) plan(ctx context.Context, b *tailrace.Batch) ([]task, error) {
+	p.known = cmp.Or(slices.MaxFunc([]time.Time{b.From.Time, p.recorded.Stream.Watermark}, time.Time.Compare), time.Now())
 	for events := b.Events; len(events) > 0; events = events[1:] {
 		e := events[0]
 		if e.Schema != nil {
@@ -52,6 +59,7 @@ func (p *planner) plan(ctx context.Context, b *tailrace.Batch) ([]task, error) {
 		case t == nil:
 		case e.Kind == tailrace.Drop:
 			slog.Info("applying a DROP", "source", p.name, "table", t.Origin.String(), "position", b.To.String())
+			p.keepDropped(t)
 			p.remove(t)
 		case e.Kind == tailrace.Stop:
 			p.logPause(t)
@@ -67,11 +75,13 @@ func (p *planner) plan(ctx context.Context, b *tailrace.Batch) ([]task, error) {
 			p.endCopy(t, e)
 		case e.Kind == tailrace.Truncate:
 			slog.Info("applying a TRUNCATE", "source", p.name, "table", t.Origin.String(), "position", b.To.String())
+			p.keepDropped(t)
 			p.truncate(t, e)
 		case e.Kind == tailrace.Alter:
 			before := t.Live
 			p.alter(t, e)
 			p.logAlter(before, t.Live, e.Sources)
+			p.alterHistory(t, before, e)
 		case e.Kind == tailrace.Repair:
 			if err := p.repair(ctx, t, e); err != nil {
 				return nil, err
@@ -87,6 +97,7 @@ func (p *planner) plan(ctx context.Context, b *tailrace.Batch) ([]task, error) {
 	p.changed = p.changed || slices.ContainsFunc(p.recorded.Logs, func(l *Log) bool { return l.Broken != "" })
 	p.version = max(p.version, b.To.Version)
 	if p.changed {
+		p.syncHistories(b)
 		for _, t := range p.sorted() {
 			before := t.Live
 			p.relayout(t)
@@ -96,6 +107,8 @@ func (p *planner) plan(ctx context.Context, b *tailrace.Batch) ([]task, error) {
 		}
 		p.syncLogs(b.Seq == 0)
 	}
+	p.expireHistories(b)
+	p.expireDropped()
 	p.expireLogs(ctx)
 	return p.journal, nil
 }
@@ -131,7 +144,7 @@ func (p *planner) storage(schema *tailrace.Schema, floor uint64) (*Storage, erro
 
 // Storage returns how a table of a source would be stored under its public name.
 func (s *Sink) Storage(source string, schema *tailrace.Schema) *Storage {
-	st := &Storage{Table: RowsName(schema.Name), ID: newID(), Schema: schema, Layout: s.Layout(schema.Name), Zone: s.Zone}
+	st := &Storage{Table: RowsName(schema.Name), ID: newID(), Schema: schema, Layout: s.layoutOf(schema), Zone: s.Zone}
 	if schema.Merged {
 		st.Member = source + "." + schema.Origin.String()
 	}
@@ -246,11 +259,26 @@ func (p *planner) endCopy(t *Table, e tailrace.Event) {
 // swapIn shows readers a table that was filled out of their sight.
 func (p *planner) swapIn(t *Table, filled *Storage, failure progress.RequestKind) {
 	live, aside := filled.public(), []tailrace.Name{filled.Table}
+	p.readyToReplace(t, filled)
+	if old := t.Live; old != nil {
+		p.add(t, live.Table, "", action{Tune: &tuning{Storage: filled, Was: old.Layout, Like: old.Table}})
+	}
 	p.replace(t, live, func() {
 		p.add(t, live.Schema.Name, failure, action{Claim: live}, action{Move: &move{filled.ID, live.Table, aside}}, action{View: live})
 	})
 	// After a failure too; but not in one task with the move, which looks for the table under this name.
 	p.add(t, filled.Table, "", action{Drop: aside})
+}
+
+// tableNamed returns the table that readers find under a name, or will once it has been copied; or nil.
+func (p *planner) tableNamed(name tailrace.Name) (found *Table) {
+	for _, t := range p.tables {
+		named := slices.ContainsFunc(t.storages(), func(s *Storage) bool { return s.Schema.Name == name })
+		if named && (found == nil || found.Halted) {
+			found = t
+		}
+	}
+	return found
 }
 
 func (p *planner) truncate(t *Table, e tailrace.Event) {
@@ -267,6 +295,9 @@ func (p *planner) truncate(t *Table, e tailrace.Event) {
 
 func (p *planner) rename(events []tailrace.Event) {
 	moving := make([]*Table, len(events))
+	for _, e := range events {
+		p.readyToReplace(p.tables[e.Origin], p.tables[e.From].target())
+	}
 	for i, e := range events {
 		moving[i] = p.tables[e.From]
 		p.widenForLog(moving[i], e.Schema.Name)

@@ -64,7 +64,7 @@ func FuzzRecorded(f *testing.F) {
 		}
 		for _, s := range storages {
 			if s != nil && s.Validate() == nil {
-				_, _ = s.definition(s.dataFields(), &defaults{}, Stamp{}), s.viewSQL()
+				_, _ = s.definition(s.dataFields(), &defaults{}, Stamp{}), s.viewSQL(true)
 			}
 		}
 	})

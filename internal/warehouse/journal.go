@@ -39,6 +39,12 @@ type action struct {
 	// Grow makes a merged table hold a member's columns.
 	Grow *Storage   `json:"grow,omitempty"`
 	Log  *logAction `json:"log,omitempty"`
+	Tune *tuning    `json:"tune,omitempty"`
+	// Rescue keeps the rows of a table that is about to lose them.
+	Rescue *Dropped `json:"rescue,omitempty"`
+	// Revise fills a history's new table, and At creates or replaces the view of a table at a time, given its history's origin.
+	Revise *revision      `json:"revise,omitempty"`
+	At     *tailrace.Name `json:"at,omitempty"`
 }
 
 // move gives a name to the table that has an ID and one of some names. What had the name gets that table's.
@@ -57,6 +63,7 @@ type executor struct {
 	objects   *objects
 	merger    *merger
 	logWriter *logWriter
+	settler   *settler
 	// names is held meanwhile, since a name may pass to another table.
 	names *sync.Mutex
 }
@@ -69,6 +76,9 @@ func (x *executor) runJournal(ctx context.Context) error {
 	defer x.names.Unlock()
 	defer x.merger.unlock()
 	busy, checked, unrecorded := r.Done < len(r.Journal), false, map[tailrace.Name]bool{}
+	if busy {
+		x.settler.follow(x.state.sorted(), false)
+	}
 	for r.Done < len(r.Journal) {
 		next := r.Journal[r.Done]
 		if x.state.changed || slices.ContainsFunc(next.Names, func(n tailrace.Name) bool { return unrecorded[n] }) {
@@ -145,7 +155,7 @@ func (x *executor) run(ctx context.Context, a action) error {
 	case a.Make != nil:
 		return x.objects.makeTable(ctx, a.Make)
 	case a.View != nil:
-		return x.objects.createView(ctx, a.View, a.View.viewSQL())
+		return x.objects.showTable(ctx, a.View, a.View.viewSQL(false), false)
 	case a.Move != nil:
 		return x.objects.move(ctx, a.Move)
 	case a.Drop != nil:
@@ -154,6 +164,14 @@ func (x *executor) run(ctx context.Context, a action) error {
 		return x.merger.grow(ctx, a.Grow)
 	case a.Log != nil:
 		return x.logWriter.run(ctx, a.Log)
+	case a.Tune != nil:
+		return x.objects.tune(ctx, a.Tune)
+	case a.Rescue != nil:
+		return x.rescue(ctx, a.Rescue)
+	case a.Revise != nil:
+		return x.revise(ctx, a.Revise)
+	case a.At != nil:
+		return x.objects.showAt(ctx, x.state.tables[*a.At])
 	}
 	return x.objects.ddl.Exec(ctx, a.SQL)
 }

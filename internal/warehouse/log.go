@@ -9,7 +9,6 @@ import (
 
 	"github.com/tailrace-io/tailrace"
 	"github.com/tailrace-io/tailrace/internal/base/rules"
-	"github.com/tailrace-io/tailrace/internal/clickhouse/chconn"
 	"github.com/tailrace-io/tailrace/internal/state/progress"
 )
 
@@ -36,6 +35,8 @@ type Log struct {
 	Viewless bool `json:"viewless,omitempty"`
 	// Options are those in force. They are Enabled where the table's own entry asks for the changelog.
 	Options rules.Changelog `json:"options,omitzero"`
+	// Begun is when it began. The first release did not record that.
+	Begun time.Time `json:"begun,omitzero"`
 	// Left is when the configuration stopped giving them, if it has.
 	Left time.Time `json:"left,omitzero"`
 	// Erasures counts the times that values were erased from its records, which no record tells another pipeline.
@@ -105,9 +106,7 @@ const (
 )
 
 // BinlogName returns the name of the view of a table's changelog.
-func BinlogName(table tailrace.Name) tailrace.Name {
-	return tailrace.Name{Database: table.Database, Table: table.Table + "$binlog"}
-}
+func BinlogName(table tailrace.Name) tailrace.Name { return suffixed(table, "$binlog") }
 
 func newSegment(s *Storage, sources []tailrace.ColumnSource) *Segment {
 	stored := &Storage{ID: newID(), Schema: s.Schema, Zone: s.Zone, Union: s.Union, Wide: s.Wide, Fitted: s.Fitted}
@@ -153,15 +152,11 @@ func (s *Storage) matchKey(values []string) string { return s.nullSafe(s.keyOf(v
 
 // nullSafe returns a list that is never NULL, and is equal for equal keys, given a value for each of the keyFields.
 func (s *Storage) nullSafe(key []string) string {
-	key = slices.Clone(key)
+	var values []string
 	for i, f := range s.keyFields() {
-		if f.typ.Nullable {
-			f.typ.Nullable, f.typ.Low = false, false
-			key[i] = fmt.Sprintf("isNull(%s), %s", key[i],
-				cast(fmt.Sprintf("ifNull(%s, defaultValueOfTypeName(%s))", key[i], chconn.Literal(f.typ.String())), f.typ))
-		}
+		values = append(values, f.nullSafe(key[i])...)
 	}
-	return strings.Join(key, ", ")
+	return strings.Join(values, ", ")
 }
 
 // alike reports whether two storages have the same columns, key and dates, so that one segment serves both.

@@ -1,9 +1,11 @@
 package warehouse
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/ClickHouse/ch-go/proto"
 
@@ -61,9 +63,9 @@ func (d *difference) write(ctx context.Context, into tailrace.Name, slice int, s
 	// An old image comes just before the version of the event, and a new one has it.
 	err := d.objects.ddl.Exec(ctx, fmt.Sprintf("INSERT INTO %s (bsn, pass, version, time, cause, bucket, n, op, %s) "+
 		"WITH toUInt64(%d) AS `$through`, %d AS `$slices`, %d AS `$slice` "+
-		"SELECT %d, %d, toUInt64(%d) - (`$op` IN (1, 3)), now64(6), %d, %d, `$n` + %d, * EXCEPT `$n` FROM (%s)%s",
+		"SELECT %d, %d, toUInt64(%d) - (`$op` IN (1, 3)), %s, %d, %d, `$n` + %d, * EXCEPT `$n` FROM (%s)%s",
 		chconn.QuoteName(into), strings.Join(d.segment.segmentValues(), ", "), d.through, max(d.slices, 1), slice,
-		d.bsn, d.pass, max(d.Version, 1), d.Cause, d.bucket, d.written, d.Difference, settings))
+		d.bsn, d.pass, max(d.Version, 1), instantLiteral(cmp.Or(d.Time, time.Now())), d.Cause, d.bucket, d.written, d.Difference, settings))
 	if err != nil {
 		return err
 	}

@@ -45,10 +45,14 @@ func (p *planner) dropLapsed(l *Log) {
 	p.dropLog(l)
 }
 
-// ExpireLeft drops the changelogs of a stream that left the configuration a lifetime ago. It returns the times at
-// which the others expire.
+// ExpireLeft drops the changelogs of a stream that left the configuration a lifetime ago, and its dropped rows that are
+// due. It returns the times at which the others expire.
 func ExpireLeft(ctx context.Context, store *progress.Store, name string) (due []time.Time, _ error) {
 	err := amend(ctx, store, name, func(p *planner) error {
+		p.expireDropped()
+		for _, d := range p.recorded.Dropped {
+			due = append(due, d.Until)
+		}
 		for _, l := range p.sortedLogs() {
 			l.leave()
 			if l.lapsed() {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"time"
 
 	"github.com/tailrace-io/tailrace"
 	"github.com/tailrace-io/tailrace/internal/clickhouse/chconn"
@@ -25,6 +26,8 @@ type logAction struct {
 	Difference string `json:"difference,omitempty"`
 	Version    uint64 `json:"version,omitempty"`
 	Cause      int    `json:"cause,omitempty"`
+	// Time is when the source committed it, where that is known.
+	Time time.Time `json:"time,omitzero"`
 	// Reads has the tables that Difference compares. Where it is set, that can be worked out in slices.
 	Reads []tailrace.Name `json:"reads,omitempty"`
 
@@ -132,6 +135,9 @@ func (p *planner) logReplace(name tailrace.Name, filled, live *Storage) {
 // logDifference publishes the difference between two queries, of which the second is over filled. Each may be empty.
 func (p *planner) logDifference(l *Log, before, after string, filled *Storage, cause int) {
 	a := logAction{Segment: l.Current().ID, Version: p.version, Cause: cause, Difference: "none"}
+	if cause == causeTruncate {
+		a.Time = p.time
+	}
 	if before != "" || after != "" {
 		g := l.Current()
 		a.Difference = g.differenceSQL(g.sliced(before), g.sliced(after))
@@ -169,7 +175,7 @@ func (p *planner) syncLogs(first bool) {
 		if err != nil || s == nil {
 			continue
 		}
-		l := &Log{Name: s.Schema.Name, ID: newID(), Shards: p.Changelog(s.Schema.Name).Shards, Rows: s}
+		l := &Log{Name: s.Schema.Name, ID: newID(), Shards: p.Changelog(s.Schema.Name).Shards, Rows: s, Begun: time.Now()}
 		p.configureLog(l)
 		p.logs[l.Name] = l
 		p.heads[l.ID] = &Head{ID: l.ID, Database: l.Name.Database, Table: l.Name.Table, Min: 1, Through: startVersion(s, p.version)}
@@ -215,7 +221,7 @@ func (w *logWriter) run(ctx context.Context, a *logAction) error {
 	case i < 0 && l.Viewless:
 		return nil
 	case i < 0:
-		return w.objects.create(ctx, nil, "VIEW", BinlogName(l.Name), "AS ("+l.viewSQL(w.calendar)+") COMMENT "+chconn.Literal(w.objects.stamp(nil).String()))
+		return w.objects.showBeside(ctx, l.Name, BinlogName(l.Name), l.viewSQL(w.calendar))
 	case a.Difference == "":
 		return w.makeSegment(ctx, l, l.Segments[i], a.Running)
 	}

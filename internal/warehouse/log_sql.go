@@ -190,7 +190,7 @@ func (l *Log) viewSQL(calendar *Calendar) string {
 	head := fmt.Sprintf("WITH (SELECT any(head) FROM (%s) WHERE head.1 = %s) AS head ", headsSQL, chconn.Literal(l.ID))
 	empty := make([]string, len(fields))
 	for i, f := range fields {
-		empty[i] = cast("defaultValueOfTypeName("+chconn.Literal(f.typ.String())+")", f.typ)
+		empty[i] = emptySQL(f.typ)
 	}
 	// The first part has no rows. It makes the server look at progress before it looks at the records, which must
 	// therefore all be there.
@@ -204,12 +204,7 @@ func (l *Log) viewSQL(calendar *Calendar) string {
 			if at < 0 {
 				continue
 			}
-			values[f] = g.Show[at]
-			if theirs[at].typ != want.typ {
-				plain := want.typ
-				plain.Nullable, plain.Low = false, false
-				values[f] = cast(fmt.Sprintf("ifNull(accurateCastOrNull(toString(%s), %s), %s)", g.Show[at], chconn.Literal(plain.String()), empty[f]), want.typ)
-			}
+			values[f] = convertSQL(g.Show[at], theirs[at].typ, want.typ)
 		}
 		if ended := era[len(era)-1]; ended != last {
 			calendar.showDates(last.Storage, values, ended.Storage, g.Show)

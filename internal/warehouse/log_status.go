@@ -19,6 +19,8 @@ type LogStatus struct {
 	Fed, Copying bool
 	// Incomplete says that the table began without its rows, and so does not count as fed.
 	Incomplete bool
+	// OfHistory says that it is the changelog of a history, which is read only by its exact name.
+	OfHistory bool
 	// Time is that of the last transaction of its stream.
 	Time time.Time
 	// Watermark is that of its stream.
@@ -86,16 +88,22 @@ func (r *largeRecord) UnmarshalJSON(data []byte) error {
 		return err
 	}
 	for _, l := range r.Logs {
-		r.logs = append(r.logs, l.status(r.Tables.Tables))
+		r.logs = append(r.logs, l.status(&r.Tables))
 	}
 	return nil
 }
 
 // status returns as much as a stream's tables tell.
-func (l *Log) status(tables []*Table) LogStatus {
-	s := LogStatus{Log: l, Fed: l.Rows != nil && l.Broken == ""}
-	for _, t := range tables {
-		feeds := t.Live != nil && t.Live.Schema.Name == l.Name || t.Shadow != nil && t.Shadow.Schema.Name == l.Name
+func (l *Log) status(all *Tables) LogStatus {
+	s, name := LogStatus{Log: l, Fed: l.Rows != nil && l.Broken == ""}, l.Name
+	for _, h := range all.Histories {
+		if h.Live.Schema.Name == l.Name {
+			name, _ = HistoryOf(l.Name)
+			s.OfHistory, s.Fed = true, s.Fed && !h.Halted && !h.History.Unfit
+		}
+	}
+	for _, t := range all.Tables {
+		feeds := t.Live != nil && t.Live.Schema.Name == name || t.Shadow != nil && t.Shadow.Schema.Name == name
 		if !feeds || t.Detached && t.Live != nil && t.Live.Member != "" { // the rest of a merged table goes on
 			continue
 		}

@@ -3,11 +3,32 @@ package warehouse
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
 	"github.com/tailrace-io/tailrace/internal/clickhouse/chconn"
 )
+
+// LastAt returns the last published BSN before any that was committed after a time. Known is false where the records
+// that are kept do not reach back that far.
+func (l *Log) LastAt(ctx context.Context, pool *chconn.Pool, head *Head, at time.Time) (bsn uint64, known bool, _ error) {
+	bsn = head.Max
+	for _, g := range slices.Backward(l.Segments) {
+		if g.First == 0 {
+			continue
+		}
+		rows, err := pool.Query(ctx, fmt.Sprintf("SELECT toString(minIf(bsn, time > %s)) FROM %s WHERE bsn >= %d AND bsn <= %d AND %s",
+			instantLiteral(at), chconn.QuoteName(g.Table), head.Min, head.Max, head.complete()))
+		if err != nil {
+			return 0, false, err
+		} else if later := number(rows[0][0]); later > 0 {
+			bsn = later - 1
+		}
+	}
+	sinceBegun := !l.Begun.IsZero() && !at.Before(l.Begun)
+	return bsn, bsn >= head.Min || sinceBegun && (head.Min == 1 || time.Since(at) < l.Options.Lifetime), nil
+}
 
 // TimeAfter returns the commit time of the first published record after a BSN, or the zero time if there is none.
 func (l *Log) TimeAfter(ctx context.Context, pool *chconn.Pool, head *Head, bsn uint64) (time.Time, error) {

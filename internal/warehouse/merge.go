@@ -23,6 +23,7 @@ type merger struct {
 	*owner
 	state   *streamState
 	objects *objects
+	settler *settler
 	// untidy holds a member of each table whose members have changed.
 	untidy map[tailrace.Name]*Storage
 	lock   chddl.Lock
@@ -87,19 +88,6 @@ func (p *planner) growMember(t *Table, after *Storage) {
 	p.replace(t, after, func() { p.add(t, after.Schema.Name, progress.Halt, action{Grow: after}) })
 }
 
-// mergedFields returns the fields of a merged table that hold the members' values.
-func (m *merger) mergedFields(ctx context.Context, table tailrace.Name) ([]field, error) {
-	rows, err := m.store.Pool.Query(ctx, fmt.Sprintf("SELECT name, type FROM system.columns WHERE database = %s AND table = %s "+
-		"ORDER BY position", chconn.Literal(table.Database), chconn.Literal(table.Table)))
-	var fields []field
-	for _, row := range rows {
-		if typ, ok := parseType(row[1]); ok && !slices.Contains(reserved, row[0]) && row[0] != changeColumn {
-			fields = append(fields, field{row[0], typ})
-		}
-	}
-	return fields, err
-}
-
 // union returns the fields that hold both what a table has and a member's columns.
 func union(have []field, member *Storage) ([]field, error) {
 	fields := slices.Clone(have)
@@ -129,10 +117,11 @@ func (m *merger) grow(ctx context.Context, member *Storage) error {
 	}
 	m.touch(member)
 	spare := tailrace.Name{Database: progress.Database, Table: "merge_" + progress.Digest(m.store.Pipeline, member.Table)}
-	found, err := m.objects.claim(ctx, member, member.Table, spare)
+	found, err := m.objects.claim(ctx, member, member.Table, member.Schema.Name, spare)
 	if err != nil {
 		return err
 	}
+	m.objects.noteView(member.Schema.Name, found[member.Schema.Name])
 	stamp := m.objects.stamp(member)
 	stamp.Key = member.keyDigest()
 	stamp.Layout = progress.Digest(member.Layout.OrderBy, member.Layout.PartitionBy, member.Layout.Settings)
@@ -150,7 +139,7 @@ func (m *merger) grow(ctx context.Context, member *Storage) error {
 			return err
 		}
 	}
-	have, err := m.mergedFields(ctx, member.Table)
+	have, err := storedFields(ctx, m.store.Pool, member.Table)
 	if err != nil {
 		return err
 	}
@@ -178,11 +167,14 @@ func (m *merger) grow(ctx context.Context, member *Storage) error {
 	case !exists:
 		err = m.objects.ddl.Exec(ctx, "CREATE TABLE "+chconn.QuoteName(member.Table)+" "+definition)
 	case rebuild:
-		err = m.rebuild(ctx, member.Table, spare, definition)
+		err = m.rebuild(ctx, member, spare, definition)
 	case len(commands) > 0:
 		err = m.objects.ddl.Exec(ctx, chddl.Alter(member.Table, commands...))
 	default:
 		return nil
+	}
+	if err == nil {
+		err = m.objects.tune(ctx, &tuning{Storage: member})
 	}
 	if err != nil {
 		return err
@@ -191,14 +183,24 @@ func (m *merger) grow(ctx context.Context, member *Storage) error {
 	if err != nil {
 		return err
 	}
-	return m.objects.createView(ctx, member, mergedView(append(members, member), want, false))
+	return m.objects.showTable(ctx, member, mergedView(append(members, member), want, false, false), false)
 }
 
 // rebuild replaces a table that other streams go on writing to. What they wrote to the old one meanwhile is
 // brought over afterwards, which versions make harmless.
-func (m *merger) rebuild(ctx context.Context, table, spare tailrace.Name, definition string) error {
+func (m *merger) rebuild(ctx context.Context, member *Storage, spare tailrace.Name, definition string) error {
+	table, next := member.Table, *member
+	next.Table = spare
 	if err := m.objects.ddl.Exec(ctx, "CREATE TABLE "+chconn.QuoteName(spare)+" "+definition); err != nil {
 		return err
+	}
+	if err := m.objects.tune(ctx, &tuning{Storage: &next, Like: table}); err != nil {
+		return err
+	}
+	if m.objects.settledViews[member.Schema.Name] { // which is replaced only afterwards
+		if err := m.objects.ddl.Exec(ctx, chddl.Alter(spare, addState)); err != nil {
+			return err
+		}
 	}
 	if err := m.pour(ctx, table, spare); err != nil {
 		return err
@@ -210,11 +212,11 @@ func (m *merger) rebuild(ctx context.Context, table, spare tailrace.Name, defini
 }
 
 func (m *merger) pour(ctx context.Context, from, to tailrace.Name) error {
-	source, err := m.mergedFields(ctx, from)
+	source, err := storedFields(ctx, m.store.Pool, from)
 	if err != nil {
 		return err
 	}
-	target, err := m.mergedFields(ctx, to)
+	target, err := storedFields(ctx, m.store.Pool, to)
 	if err != nil {
 		return err
 	}

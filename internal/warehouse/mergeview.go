@@ -9,9 +9,9 @@ import (
 	"github.com/tailrace-io/tailrace/internal/clickhouse/chddl"
 )
 
-// mergedView returns the SELECT of the members' columns, in the order of the member that has most. When settled, a
+// mergedView returns the SELECT of the members' columns, in the order of the member that has most. When narrow, a
 // column that no member lacks or allows NULL in is shown as not Nullable.
-func mergedView(members []*Storage, stored []field, settled bool) string {
+func mergedView(members []*Storage, stored []field, narrow, settled bool) string {
 	members = slices.Clone(members)
 	slices.SortStableFunc(members, func(a, b *Storage) int { return cmp.Compare(len(b.Schema.Columns), len(a.Schema.Columns)) })
 	var names []string
@@ -33,13 +33,13 @@ func mergedView(members []*Storage, stored []field, settled bool) string {
 			continue
 		}
 		column := viewColumn{name, storedExpression(name)}
-		if settled && required[name] == len(members) && stored[i].typ.Nullable {
+		if narrow && required[name] == len(members) && stored[i].typ.Nullable {
 			column.expression = "assumeNotNull(stored." + stored[i].quoted() + ")"
 		}
 		columns = append(columns, column)
 	}
 	columns = append(columns, viewColumn{MemberColumn, chconn.Quote(MemberColumn)})
-	return viewSQL(columns, chconn.QuoteName(members[0].Table)+" FINAL WHERE "+SignColumn+" = 1"+members[0].unexpired())
+	return selectSQL(columns, members[0].shownRows(stored, settled))
 }
 
 // tidyAll narrows the views of merged tables, and drops the columns and tables that no member is left in. It leaves
@@ -76,11 +76,12 @@ func (m *merger) tidy(ctx context.Context, of *Storage, members []*Storage) erro
 	if found, err := m.objects.claim(ctx, of, of.Table); err != nil || len(found) == 0 {
 		return err
 	}
-	stored, err := m.mergedFields(ctx, of.Table)
+	stored, err := storedFields(ctx, m.store.Pool, of.Table)
 	if err != nil {
 		return err
 	}
-	if err := m.objects.createView(ctx, of, mergedView(members, stored, true)); err != nil {
+	settled := m.settler.wants(of, false)
+	if err := m.objects.showTable(ctx, of, mergedView(members, stored, true, settled), settled); err != nil {
 		return err
 	}
 	for _, member := range members {

@@ -23,3 +23,7 @@ func checkNameLength(name tailrace.Name) error {
 	}
 	return nil
 }
+
+func suffixed(name tailrace.Name, suffix string) tailrace.Name {
+	return tailrace.Name{Database: name.Database, Table: name.Table + suffix}
+}

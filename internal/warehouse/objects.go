@@ -14,6 +14,8 @@ type objects struct {
 	*owner
 	// ddl runs one statement of the stream's at a time, whichever process sends it.
 	ddl chddl.Server
+	// settledViews has those that a query may have found settled.
+	settledViews map[tailrace.Name]bool
 }
 
 // stamp returns the comment for a storage's objects.
@@ -49,7 +51,10 @@ func (o *objects) makeDatabase(ctx context.Context, st *Storage) error {
 func (o *objects) makeTable(ctx context.Context, st *Storage) error {
 	stamp := o.stamp(st)
 	stamp.ID = st.ID
-	return o.create(ctx, st, "TABLE", st.Table, o.ddl.Definition(st.definition(st.dataFields(), o.defaults, stamp)))
+	if err := o.create(ctx, st, "TABLE", st.Table, o.ddl.Definition(st.definition(st.dataFields(), o.defaults, stamp))); err != nil {
+		return err
+	}
+	return o.tune(ctx, &tuning{Storage: st})
 }
 
 // create replaces only what it has just seen to be ours, so that of two sources that want a free name, one fails.
@@ -64,10 +69,6 @@ func (o *objects) create(ctx context.Context, st *Storage, kind string, name tai
 		kind = "OR REPLACE " + kind
 	}
 	return o.ddl.Exec(ctx, "CREATE "+kind+" "+chconn.QuoteName(name)+" "+definition)
-}
-
-func (o *objects) createView(ctx context.Context, st *Storage, query string) error {
-	return o.create(ctx, st, "VIEW", st.Schema.Name, "AS ("+query+") COMMENT "+chconn.Literal(o.stamp(st).String()))
 }
 
 func (o *objects) move(ctx context.Context, m *move) error {

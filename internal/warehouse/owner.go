@@ -53,6 +53,9 @@ func permanent(err error) bool {
 	return errors.Is(err, ErrTaken) || errors.Is(err, errUnfit)
 }
 
+// denied reports whether the user lacks a privilege.
+func denied(err error) bool { return proto.Error(chconn.Code(err)) == proto.ErrAccessDenied }
+
 // retry repeats an operation until it succeeds or fails for good. Once the run is stopping, it gives up after a second.
 func (o *owner) retry(ctx context.Context, do func() error) error {
 	firstFailure := sync.OnceValue(time.Now)

@@ -90,6 +90,7 @@ func (r *rig) restartWith(adjust func(*timing)) {
 	r.must(err)
 	quick := &r.writer.timing
 	quick.round, quick.slowRound, quick.moveRest, quick.foldRest, quick.recount = 300*time.Millisecond, 0, time.Second, time.Second, time.Second
+	quick.settleRound, quick.settleRest = 50*time.Millisecond, 0
 	adjust(quick)
 	r.until("the last run's lease is free", func() bool { return r.writer.store.Acquire(r.Context(), false) == nil })
 	r.generation, _, err = r.writer.store.Claim(r.Context(), "main")

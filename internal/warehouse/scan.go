@@ -3,6 +3,7 @@ package warehouse
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/tailrace-io/tailrace"
@@ -20,7 +21,7 @@ func Stored(all *progress.View) (map[tailrace.Name]*Storage, error) {
 			if err != nil {
 				return nil, err
 			}
-			for _, t := range large.Tables.Tables {
+			for _, t := range slices.Concat(large.Tables.Tables, large.Histories) {
 				if t.Live != nil && t.Live.Member == "" && !t.Detached && !t.Incomplete && (t.Attempt == "" || t.Shadow != nil) {
 					stored[t.Live.Schema.Name] = t.Live
 				}

@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/tailrace-io/tailrace"
+	"github.com/tailrace-io/tailrace/internal/clickhouse/chconn"
 	"github.com/tailrace-io/tailrace/internal/clickhouse/chddl"
 	"github.com/tailrace-io/tailrace/internal/state/progress"
 )
@@ -17,6 +18,8 @@ type server struct {
 	// calendar and defaults are nil until identify has succeeded.
 	calendar *Calendar
 	defaults *defaults
+	// policed has the tables that the user has put a row policy on.
+	policed map[tailrace.Name]bool
 }
 
 // identify reads, once, what differs between versions of ClickHouse.
@@ -27,7 +30,31 @@ func (s *server) identify(ctx context.Context) (err error) {
 	if err == nil && s.calendar == nil {
 		s.calendar, err = ReadCalendar(ctx, s.store.Pool)
 	}
+	if err == nil && s.policed == nil {
+		s.policed, err = readPoliced(ctx, s.store.Pool)
+	}
 	return err
+}
+
+func readPoliced(ctx context.Context, pool *chconn.Pool) (map[tailrace.Name]bool, error) {
+	rows, err := pool.Query(ctx, "SELECT database, table FROM system.row_policies")
+	if err != nil && !denied(err) {
+		return nil, fmt.Errorf("list the row policies: %w", err)
+	}
+	policed := map[tailrace.Name]bool{}
+	for _, row := range rows {
+		policed[tailrace.Name{Database: row[0], Table: row[1]}] = true
+	}
+	return policed, nil
+}
+
+// definer returns the user with whose privileges a view of a table reads it, so that a grant on the view is enough. It
+// is "" for the reader's own, where a row policy would otherwise no longer hold.
+func (s *server) definer(table tailrace.Name) string {
+	if s.policed[table] || s.policed[tailrace.Name{Database: table.Database}] {
+		return ""
+	}
+	return s.defaults.user
 }
 
 // mergeWidth is the setting for how many young parts of like size the server waits for before it merges them. Its own
@@ -39,18 +66,23 @@ const (
 	mergeWidthSince = 25
 )
 
-// defaults gives the settings that a new table starts from, on one server.
+// exactIndexesSince is the first release, as 100 × major + minor, in which FINAL can use skipping indexes and stay right.
+const exactIndexesSince = 2506
+
+// defaults gives what a new table or view starts from, on one server.
 type defaults struct {
-	ddl           chddl.Server
-	hasMergeWidth bool
+	ddl                            chddl.Server
+	hasMergeWidth, hasExactIndexes bool
+	user                           string
 }
 
 func readDefaults(ctx context.Context, store *progress.Store) (*defaults, error) {
-	rows, err := store.Pool.Query(ctx, "SELECT splitByChar('.', version())[1]") // the list of settings would need a grant
+	rows, err := store.Pool.Query(ctx, "SELECT splitByChar('.', version())[1], splitByChar('.', version())[2], currentUser()") // the list of settings would need a grant
 	if err != nil {
 		return nil, fmt.Errorf("ask for the warehouse's version: %w", err)
 	}
-	return &defaults{store.DDL, number(rows[0][0]) >= mergeWidthSince}, nil
+	major, minor := number(rows[0][0]), number(rows[0][1])
+	return &defaults{store.DDL, major >= mergeWidthSince, 100*major+minor >= exactIndexesSince, rows[0][2]}, nil
 }
 
 // table merges 8 to 14 parts at once, by the table's name, so that tables which are written together merge at different times.

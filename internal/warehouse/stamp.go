@@ -27,6 +27,9 @@ type Stamp struct {
 	// Key and Layout sum up what the members of a merged table must agree on.
 	Key    string `json:"key,omitempty"`
 	Layout string `json:"layout,omitempty"`
+	// Definer is the user as whom a view reads, and Settled says that it needs no FINAL.
+	Definer string `json:"definer,omitempty"`
+	Settled bool   `json:"settled,omitempty"`
 }
 
 // StampOf returns the stamp of a source's objects.
@@ -112,4 +115,18 @@ func Inventory(ctx context.Context, pool *chconn.Pool, pipeline string) (objects
 		}
 	}
 	return objects, databases, err
+}
+
+// storedFields returns the fields of a table that hold its source's values.
+func storedFields(ctx context.Context, pool *chconn.Pool, table tailrace.Name) ([]field, error) {
+	rows, err := pool.Query(ctx, fmt.Sprintf("SELECT name, type FROM system.columns WHERE database = %s AND table = %s "+
+		"ORDER BY position", chconn.Literal(table.Database), chconn.Literal(table.Table)))
+	var fields []field
+	for _, row := range rows {
+		own := slices.Contains(reserved, row[0]) || slices.Contains([]string{chconn.Quote(changeColumn), stateColumn, stampColumn}, chconn.Quote(row[0]))
+		if typ, ok := parseType(row[1]); ok && !own {
+			fields = append(fields, field{row[0], typ})
+		}
+	}
+	return fields, err
 }

@@ -27,6 +27,9 @@ type Table struct {
 	// Doubts has the keys of the requests to repair what cascades may have left behind in its last copy.
 	Doubts []string `json:"doubts,omitempty"`
 
+	// History is set where it is no table of the source's, but the history of one.
+	History *History `json:"history,omitempty"`
+
 	// copied is the version at which this writer ended its last copy.
 	copied uint64
 }
@@ -48,7 +51,10 @@ func (t *Table) settled() bool { return t.target() != nil && t.Attempt == "" }
 // Tables is the large part of a writer's record.
 type Tables struct {
 	Tables []*Table `json:"tables"`
-	Logs   []*Log   `json:"changelogs,omitempty"`
+	// Histories are written as tables are, but no source knows of them.
+	Histories []*Table   `json:"histories,omitempty"`
+	Logs      []*Log     `json:"changelogs,omitempty"`
+	Dropped   []*Dropped `json:"dropped,omitempty"`
 	// Journal holds the tasks that the last events called for.
 	Journal []task `json:"journal,omitempty"`
 }
@@ -122,7 +128,10 @@ func (r *Tables) check() error {
 		}
 	}
 	var storages []*Storage
-	for _, t := range r.Tables {
+	if slices.Contains(r.Dropped, nil) || slices.ContainsFunc(r.Histories, func(h *Table) bool { return h == nil || h.History == nil || h.Live == nil }) {
+		return errors.New("a table's state is incomplete")
+	}
+	for _, t := range slices.Concat(r.Tables, r.Histories) {
 		if t == nil || (t.Shadow != nil && t.Attempt == "") {
 			return errors.New("a table's state is incomplete")
 		}

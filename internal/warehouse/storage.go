@@ -49,9 +49,7 @@ func storedName(name string) string {
 var nameEscapes = strings.NewReplacer("$", "$$", ".", "$_")
 
 // RowsName returns the name of the table behind a view.
-func RowsName(view tailrace.Name) tailrace.Name {
-	return tailrace.Name{Database: view.Database, Table: view.Table + "$rows"}
-}
+func RowsName(view tailrace.Name) tailrace.Name { return suffixed(view, "$rows") }
 
 // Storage is one ClickHouse table, as the rows of one source table are kept in it. It is recorded with progress.
 type Storage struct {
@@ -129,12 +127,20 @@ func (s *Storage) Columns() []Column {
 }
 
 func (s *Storage) chosenType(column string) (Type, bool) {
-	for name, text := range s.Layout.Types {
-		if strings.EqualFold(name, column) {
-			return parseType(text)
-		}
+	if text := lookUpFolded(s.Layout.Types, column); text != "" {
+		return parseType(text)
 	}
 	return Type{}, false
+}
+
+// lookUpFolded returns a column's entry in an option, or "".
+func lookUpFolded(option map[string]string, column string) string {
+	for name, text := range option {
+		if strings.EqualFold(name, column) {
+			return text
+		}
+	}
+	return ""
 }
 
 // Validate checks that the layout fits the schema.
@@ -237,7 +243,13 @@ func (s *Storage) pinned(name string) bool {
 
 // definition describes the table, given the fields for the source's values.
 func (s *Storage) definition(fields []field, usual *defaults, stamp Stamp) chddl.Table {
-	columns := chconn.List(fields, field.String)
+	first := s.sortKey()[0]
+	columns := chconn.List(fields, func(f field) string {
+		if f.name == first && f.typ.isInteger() { // which a view reads for every row, in half the time
+			return f.String() + " CODEC(Delta, LZ4)"
+		}
+		return f.String()
+	})
 	if s.Member != "" {
 		columns += ", " + MemberColumn + " LowCardinality(String)"
 	}
@@ -278,42 +290,15 @@ func (s *Storage) Filter() string {
 	return fmt.Sprintf("%s >= %d", VersionColumn, s.Floor)
 }
 
+// counts returns the condition that a row of the table is no tombstone, and not a replaced writer's.
+func (s *Storage) counts() string {
+	if s.Member != "" {
+		return SignColumn + " = 1"
+	}
+	return SignColumn + " = 1 AND " + s.Filter()
+}
+
 // LiveRows returns a FROM clause, with its WHERE, of the source table's present rows under their stored names.
 func (s *Storage) LiveRows() string {
 	return chconn.QuoteName(s.Table) + " FINAL WHERE " + SignColumn + " = 1 AND " + s.Filter() + s.unexpired()
-}
-
-// viewColumn is a column of a view, and what it shows.
-type viewColumn struct{ name, expression string }
-
-// viewSQL returns a SELECT of some columns from a FROM clause. Where a name is given to anything but the stored column
-// of that name, the filter goes into a subquery, in which the name cannot hide one of ours.
-func viewSQL(columns []viewColumn, from string) string {
-	renamed := false
-	list := chconn.List(columns, func(c viewColumn) string {
-		if c.expression == chconn.Quote(c.name) {
-			return c.expression
-		}
-		renamed = true
-		return c.expression + " AS " + chconn.Quote(c.name)
-	})
-	if renamed {
-		from = "(SELECT * FROM " + from + ") AS stored"
-	}
-	return "SELECT " + list + " FROM " + from
-}
-
-func storedExpression(name string) string {
-	if stored := storedName(name); stored != name {
-		return "stored." + chconn.Quote(stored)
-	}
-	return chconn.Quote(name)
-}
-
-func (s *Storage) viewSQL() string {
-	var columns []viewColumn
-	for _, c := range s.Schema.Columns {
-		columns = append(columns, viewColumn{c.Name, storedExpression(c.Name)})
-	}
-	return viewSQL(columns, s.LiveRows()+s.withoutStandIns())
 }

@@ -7,12 +7,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/ClickHouse/ch-go/proto"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tailrace-io/tailrace"
 	"github.com/tailrace-io/tailrace/internal/base/sequence"
-	"github.com/tailrace-io/tailrace/internal/clickhouse/chconn"
 	"github.com/tailrace-io/tailrace/internal/state/progress"
 )
 
@@ -35,6 +33,7 @@ type stream struct {
 	executor  *executor
 	cascader  *cascader
 	auditor   *auditor
+	settler   *settler
 	expiry    *expiry
 	pacer     *pacer
 	upkeep    *upkeep
@@ -43,19 +42,20 @@ type stream struct {
 func newStream(w *Writer, name string, generation uint64) *stream {
 	o, names := &owner{w.server, name, generation, w.store.Reporter(name, "writer")}, new(sync.Mutex)
 	s := &stream{owner: o, sink: w.Sink, inserter: w.inserter}
-	s.objects = &objects{o, w.store.DDL.Serial("tailrace-ddl-" + w.store.Pipeline + "-" + name)}
+	s.objects = &objects{o, w.store.DDL.Serial("tailrace-ddl-" + w.store.Pipeline + "-" + name), map[tailrace.Name]bool{}}
+	s.settler = &settler{owner: o, timing: w.timing, tables: map[tailrace.Name]*settledTable{}}
 	s.state = &streamState{owner: o, altered: w.inserter.altered}
 	s.logWriter = &logWriter{owner: o, state: s.state, objects: s.objects, inserter: s.inserter, passes: map[string]*pass{}}
-	s.merger = &merger{owner: o, state: s.state, objects: s.objects, untidy: map[tailrace.Name]*Storage{}}
-	s.executor = &executor{owner: o, state: s.state, objects: s.objects, merger: s.merger, logWriter: s.logWriter, names: names}
+	s.merger = &merger{owner: o, state: s.state, objects: s.objects, settler: s.settler, untidy: map[tailrace.Name]*Storage{}}
+	s.executor = &executor{owner: o, state: s.state, objects: s.objects, merger: s.merger, logWriter: s.logWriter, settler: s.settler, names: names}
 	s.cascader = &cascader{
 		owner: o, state: s.state, inserter: s.inserter, logWriter: s.logWriter,
 		outcomes: newNotes(s.objects, "cascades_"), postponed: newNotes(s.objects, "postponed_"), missed: map[string]bool{},
 	}
-	s.auditor = &auditor{owner: o, state: s.state, objects: s.objects}
+	s.auditor = &auditor{owner: o, state: s.state, objects: s.objects, merger: s.merger, logWriter: s.logWriter, settler: s.settler}
 	s.expiry = &expiry{lastRound: map[string]time.Time{}}
 	s.pacer = &pacer{owner: o, state: s.state, written: map[tailrace.Name]bool{}}
-	s.upkeep = &upkeep{owner: o, state: s.state, auditor: s.auditor, timing: w.timing, opened: w.opened, names: names}
+	s.upkeep = &upkeep{owner: o, state: s.state, auditor: s.auditor, settler: s.settler, timing: w.timing, opened: w.opened, names: names}
 	return s
 }
 
@@ -63,7 +63,7 @@ func newStream(w *Writer, name string, generation uint64) *stream {
 func (s *stream) newPlanner(end tailrace.Position, tasks []task) *planner {
 	return &planner{
 		Sink: s.sink, streamState: s.state, objects: s.objects, inserter: s.inserter, merger: s.merger, logWriter: s.logWriter,
-		expiry: s.expiry, journal: tasks, binlog: end.File != "" || end.ByGTID,
+		expiry: s.expiry, journal: tasks, time: end.Time, binlog: end.File != "" || end.ByGTID,
 	}
 }
 
@@ -133,6 +133,9 @@ func (s *stream) writeRows(ctx context.Context, b *tailrace.Batch) (tasks []task
 		if err != nil {
 			return nil, err
 		}
+		if part, err = s.withHistories(ctx, part); err != nil {
+			return nil, err
+		}
 		additions := s.logWriter.additions(part)
 		if err := s.insertAll(ctx, part, additions); err != nil {
 			return nil, err
@@ -179,7 +182,7 @@ func (s *stream) open(ctx context.Context, first *tailrace.Batch) error {
 	for _, l := range recorded.Logs {
 		s.sink.configureLog(l)
 	}
-	for _, t := range recorded.Tables.Tables {
+	for _, t := range s.state.tables {
 		if t.Live != nil && t.Live.Member != "" {
 			s.merger.touch(t.Live)
 		}
@@ -236,7 +239,11 @@ func (s *stream) insertAll(ctx context.Context, b *tailrace.Batch, additions map
 			}
 			s.state.refuse(t, progress.Again, fmt.Sprintf("the warehouse refused its rows: %v", failures[i]))
 		} else if done[i] {
-			s.state.recorded.Changes[t.Origin.String()] += uint64(rows.Len() - count(rows.Ops, tailrace.UpdateBefore))
+			changes := rows.Len() - count(rows.Ops, tailrace.UpdateBefore)
+			s.settler.count(t.target().Table, changes)
+			if t.History == nil {
+				s.state.recorded.Changes[t.Origin.String()] += uint64(changes)
+			}
 		}
 	}
 	return nil
@@ -263,6 +270,9 @@ func (s *stream) apply(ctx context.Context, t *Table, a *addition, b *tailrace.B
 	if rows.Len() == 0 {
 		return nil
 	}
+	if t.History != nil && !to.Schema.Upserts {
+		rows = withEarlierOldImages(rows)
+	}
 	return s.inserter.insert(ctx, t, rows)
 }
 
@@ -271,7 +281,7 @@ func (s *stream) apply(ctx context.Context, t *Table, a *addition, b *tailrace.B
 func (s *stream) awaitPolicies(ctx context.Context) error {
 	return s.retry(ctx, func() error {
 		lacking, err := s.sink.CheckPolicies(ctx, s.store.Pool)
-		if proto.Error(chconn.Code(err)) == proto.ErrAccessDenied {
+		if denied(err) {
 			return nil
 		}
 		return errors.Join(append(lacking, err)...)

@@ -29,7 +29,7 @@ type streamState struct {
 
 func (s *streamState) load(r *Recorded) {
 	s.recorded, s.tables, s.logs, s.heads = r, map[tailrace.Name]*Table{}, map[tailrace.Name]*Log{}, map[string]*Head{}
-	for _, t := range r.Tables.Tables {
+	for _, t := range slices.Concat(r.Tables.Tables, r.Histories) {
 		s.tables[t.Origin] = t
 	}
 	for i, l := range r.Logs {
@@ -68,7 +68,8 @@ func (s *streamState) record(ctx context.Context) error {
 	r.Stream.Busy, r.Stream.Sink = r.Done < len(r.Journal), progress.Encode(r.Counters)
 	records := append(s.requests, progress.NewRecord(progress.StreamKey(s.name), revision, r.Stream))
 	if s.changed {
-		r.Tables.Tables = s.sorted()
+		r.Tables.Tables = slices.DeleteFunc(s.sorted(), func(t *Table) bool { return t.History != nil })
+		r.Histories = s.histories()
 		tables := progress.Tables{Source: r.source, Sink: progress.Encode(r.Tables)}
 		records = append(records, progress.NewRecord(progress.TablesKey(s.name), revision, tables))
 	}
@@ -94,6 +95,13 @@ func (s *streamState) publishLogs() {
 
 // refuse stops writing a table, and asks the source to copy it again or to stop it.
 func (s *streamState) refuse(t *Table, kind progress.RequestKind, reason string) {
+	if t.History != nil { // which is made good when its table has been copied again
+		t.Halted, s.changed = true, true
+		if of := s.tables[t.History.Of]; of.target() != nil {
+			s.refuse(of, kind, "its history: "+reason)
+		}
+		return
+	}
 	if t.Attempt != "" { // a copy has not helped
 		kind = progress.Halt
 	}

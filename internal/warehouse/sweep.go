@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"log/slog"
+	"strings"
 	"time"
 
 	"github.com/tailrace-io/tailrace"
@@ -11,13 +12,13 @@ import (
 )
 
 // sweep drops what a crash or a replaced writer has left in the warehouse's own database: the stream's shadow tables,
-// repairs and segments that its state does not name, and the snapshots older than minAge that no record does. No task
+// repairs, lists and segments that its state does not name, and the snapshots older than minAge that no record does. No task
 // may be left to run.
 func (a *auditor) sweep(ctx context.Context, minAge time.Duration) error {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
 	rows, err := a.store.Pool.Query(ctx, "SELECT name, comment, toString(greatest(now() - metadata_modification_time, 0)) FROM system.tables "+
-		"WHERE database = '"+progress.Database+"' AND match(name, '^(copy|repair|log|fill)_')")
+		"WHERE database = '"+progress.Database+"' AND match(name, '^(copy|repair|log|fill|superseded|dropped)_')")
 	if err != nil {
 		return err
 	}
@@ -26,6 +27,9 @@ func (a *auditor) sweep(ctx context.Context, minAge time.Duration) error {
 		if t.Shadow != nil {
 			used[t.Shadow.Table] = true
 		}
+	}
+	for _, d := range a.state.recorded.Dropped {
+		used[d.Storage.Table] = true
 	}
 	for _, l := range a.state.logs {
 		for _, g := range l.Segments {
@@ -46,7 +50,7 @@ func (a *auditor) sweep(ctx context.Context, minAge time.Duration) error {
 			continue
 		}
 		slog.Info("dropping a table that was left behind", "source", a.name, "table", name.String())
-		if err := a.objects.ddl.Drop(ctx, name); err != nil {
+		if err := dropScratch(ctx, a.objects.ddl, name, strings.HasPrefix(name.Table, supersededPrefix)); err != nil {
 			return err
 		}
 	}

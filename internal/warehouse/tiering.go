@@ -286,6 +286,13 @@ func (s *Sink) CheckPolicies(ctx context.Context, pool *chconn.Pool) (lacking []
 			return nil, err
 		}
 	}
+	for _, entry := range s.Layouts {
+		if h := entry.Options.History; h != nil {
+			if err := check("the history of "+entry.Pattern, h.Tiering); err != nil {
+				return nil, err
+			}
+		}
+	}
 	for _, entry := range s.Changelogs {
 		if err := check("the changelog of "+entry.Pattern, entry.Options.Tiering); err != nil {
 			return nil, err

@@ -96,6 +96,8 @@ func naturalType(c tailrace.Column, zone string) Type {
 
 func (t Type) isDate() bool { return t.Base == dateType || t.Base == dateTimeType }
 
+func (t Type) isInteger() bool { return integerTypes[t.Base].Valid() && !t.Nullable }
+
 var integerTypes = map[string]numeric.Type{}
 
 func init() {

@@ -29,6 +29,9 @@ type timing struct {
 	// A partition is rewritten when it has had no new part for one of these, and longer the larger it is: to move it, to
 	// merge what came later into its cold part, and otherwise.
 	moveRest, foldRest, mergeRest time.Duration
+	// settleRound is the time between two looks at which tables to settle, and settleRest the least between two
+	// settlings of one that is being written.
+	settleRound, settleRest time.Duration
 	// grace is the one that tombstones wait for, and recount the least time between two counts of a partition's.
 	grace, recount time.Duration
 	// snapshotLifetime is how long a snapshot is kept that nothing records, since a command may be reading it.
@@ -38,6 +41,7 @@ type timing struct {
 var usualTiming = timing{
 	round: 5 * time.Second, slowRound: time.Minute,
 	moveRest: 10 * time.Second, foldRest: time.Minute, mergeRest: 10 * time.Minute,
+	settleRound: time.Second, settleRest: 5 * time.Second,
 	grace: time.Hour, recount: time.Hour, snapshotLifetime: 24 * time.Hour,
 }
 
@@ -54,6 +58,7 @@ type upkeep struct {
 	*owner
 	state   *streamState
 	auditor *auditor
+	settler *settler
 	timing  timing
 	// opened is when the writer was opened. A snapshot that was made since may be in use.
 	opened time.Time
@@ -79,6 +84,7 @@ func (u *upkeep) update(ctx context.Context, changed bool) {
 	if changed {
 		chores := u.listChores()
 		u.chores.Store(&chores)
+		u.settler.follow(u.state.sorted(), true)
 	}
 	if u.stop == nil {
 		ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
@@ -91,6 +97,7 @@ func (u *upkeep) update(ctx context.Context, changed bool) {
 				}
 			}
 		})
+		running.Go(func() { u.settler.run(ctx) })
 		u.stop = func() { cancel(); running.Wait() }
 	}
 }

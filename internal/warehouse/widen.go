@@ -74,7 +74,7 @@ func (p *planner) startDates(s, replaced *Storage, e tailrace.Event) {
 	}
 	s.inherit(except, replaced, p.logged(s.Schema.Name))
 	if e.Kind == tailrace.Create {
-		s.Fitted = p.fitted(s.Schema.Name)
+		s.Fitted = p.fitted(s.Schema)
 	}
 }
 
@@ -143,7 +143,7 @@ func usual(kind tailrace.Kind, value int64) bool {
 // admitRows widens a storage for some rows, which may be nil. It leaves those that do not fit it for their insert to refuse.
 func (c *Calendar) admitRows(s *Storage, rows *tailrace.Rows) error {
 	for i, column := range s.Columns() {
-		if column.Raw == "" || rows == nil || i >= len(rows.Columns) || rows.Schema.Columns[i] != column.Column {
+		if column.Raw == "" || rows == nil || i >= len(rows.Columns) || rows.Schema.Columns[i].Kind != column.Kind {
 			continue
 		}
 		if err := c.admitValues(s, column, &rows.Columns[i]); err != nil {
@@ -182,8 +182,8 @@ func (c *Calendar) admitAltered(before, after *Storage, sources []tailrace.Colum
 }
 
 // fitted returns the Fitted of a table that has no stand-ins under the present server and options.
-func (p *planner) fitted(name tailrace.Name) string {
-	return progress.Digest(p.calendar, p.Layout(name).ClampDates)
+func (p *planner) fitted(schema *tailrace.Schema) string {
+	return progress.Digest(p.calendar, p.layoutOf(schema).ClampDates)
 }
 
 // admitCascaded widens a table for the dates that a batch's cascades may give it.
@@ -230,6 +230,9 @@ func (s *stream) fitDates(ctx context.Context, b *tailrace.Batch) error {
 		return !slices.ContainsFunc(c.Parent.Schema.Columns, func(c tailrace.Column) bool { return naturalType(c, "").isDate() })
 	})
 	for origin, t := range s.state.tables {
+		if t.History != nil {
+			origin = t.History.Of
+		}
 		if !t.settled() || (b.Seq > 0 && t.Live.Fitted != "" && changes[origin] == nil && len(dated) == 0) {
 			continue
 		}
@@ -267,7 +270,7 @@ func (p *planner) fitCopy(ctx context.Context, t *Table, e tailrace.Event, earli
 // the table.
 func (p *planner) fit(ctx context.Context, t *Table, admit func(*Storage) error) (err error) {
 	after, found := *t.target(), standIns{}
-	after.Fitted, after.Layout.ClampDates = p.fitted(after.Schema.Name), p.Layout(after.Schema.Name).ClampDates
+	after.Fitted, after.Layout.ClampDates = p.fitted(after.Schema), p.layoutOf(after.Schema).ClampDates
 	due := t.target().Fitted != after.Fitted
 	if due {
 		err = p.retry(ctx, func() (err error) {

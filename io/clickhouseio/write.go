@@ -73,6 +73,24 @@ type Table struct {
 	Changelog *Changelog
 	// Tiering moves old rows to another volume, or lets them expire.
 	Tiering Tiering
+	// Indexes gives skipping indexes by name, as in "email TYPE bloom_filter". Codecs gives them by column, as in "ZSTD(3)".
+	Indexes map[string]string
+	Codecs  map[string]string
+	// Final says whether the view merges the table for each query, or the writer does that work in the background. By
+	// default only the view of a small table does.
+	Final *bool
+	// History, where it is set, keeps every version of every row, for the views TABLE$history and TABLE$at.
+	History *History
+	// KeepDropped is how long the view TABLE$dropped shows the rows that a DROP or TRUNCATE has removed. The default is a day.
+	KeepDropped *time.Duration
+}
+
+// History says how the versions of a table's rows are kept. Each change then costs a look-up, and up to two rows more.
+type History struct {
+	// Keep is how long a version stays after it has ended. The default is for ever.
+	Keep time.Duration
+	// Tiering moves versions by the time since they ended. It has neither Column nor DeleteAfter.
+	Tiering Tiering
 }
 
 // Tiering says on which volumes a table lies, and when its rows move and expire. Ages are whole seconds, and 0 stands
@@ -101,11 +119,14 @@ type Changelog struct {
 }
 
 // WriteTable gives options to the tables that match a pattern: database.table as a glob, or a /regular expression/.
-// The first that matches wins. Changing a table's options rebuilds it within ClickHouse.
+// The first that matches wins. Changing a table's types, order, partitions or settings rebuilds it within ClickHouse.
 func WriteTable(pattern string, t Table) WriteOption {
 	layout := rules.Layout{
 		Types: t.Types, ClampDates: t.ClampDates, OrderBy: t.OrderBy, PartitionBy: t.PartitionBy, Settings: t.Settings,
-		Tiering: rules.Tiering(t.Tiering),
+		Tiering: rules.Tiering(t.Tiering), Indexes: t.Indexes, Codecs: t.Codecs, Final: t.Final, KeepDropped: t.KeepDropped,
+	}
+	if h := t.History; h != nil {
+		layout.History = &rules.History{Keep: h.Keep, Tiering: rules.Tiering(h.Tiering)}
 	}
 	var log rules.Changelog
 	if o := t.Changelog; o != nil {

@@ -43,6 +43,7 @@ type chaos struct {
 	source, warehouse *servers.ProxyServer
 	warehouseDir      string
 	hook              *rowServer
+	load              *workload
 	// afterRestore is told when the warehouse has gone back in time.
 	afterRestore []func()
 }
@@ -83,7 +84,7 @@ var faultKinds = []faultKind{
 	{"full disk", 1, (*chaos).fillDisk},
 	{"resync", 2, func(c *chaos) {
 		e2etest.Eventually(c.t, func() error { // the table may be between DROP and CREATE
-			if result := c.Command("resync", "{db}."+c.of(c.table(), c.of(family...))); result.Code != 0 {
+			if result := c.Command("resync", "{db}."+c.of(c.table(), c.of(family...), "accounts")); result.Code != 0 {
 				return fmt.Errorf("tailrace resync: %v", result)
 			}
 			return nil
@@ -115,7 +116,7 @@ func TestChaos(t *testing.T) {
 	onTop, checkOnTop := c.onTopOfTheFamily()
 	p.Configure(append(config, unverified, onTop)...)
 	e2etest.Binary(t)
-	load := startWorkload(t, p, seed)
+	c.load = startWorkload(t, p, seed)
 	c.start()
 	var checks []func(final bool)
 	for _, addOn := range chaosAddOns {
@@ -132,7 +133,7 @@ func TestChaos(t *testing.T) {
 		fault.strike(c)
 		struck[fault.name]++
 		if final := i+1 == *chaosFaults; final || (i+1)%checkEvery == 0 {
-			load.paused(func() {
+			c.load.paused(func() {
 				c.Wait()
 				c.Equal()
 				checkOnTop()
@@ -144,7 +145,7 @@ func TestChaos(t *testing.T) {
 	}
 	c.run.Terminate()
 	t.Logf("equal after %d faults in %s; %s", *chaosFaults, time.Since(began).Round(time.Second), tally(struck))
-	done := load.counts()
+	done := c.load.counts()
 	t.Logf("scripts that succeeded: %s", tally(done))
 	if done["transaction"] == 0 || done["cascades"] == 0 || !slices.ContainsFunc(chaosDDL, func(s chaosStep) bool { return done[s.name] > 0 }) {
 		t.Error("the workload did not get to change both rows and tables")

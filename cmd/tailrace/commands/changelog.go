@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tailrace-io/tailrace"
+	"github.com/tailrace-io/tailrace/internal/base/setting"
 	"github.com/tailrace-io/tailrace/internal/warehouse"
 	"github.com/tailrace-io/tailrace/internal/warehouse/changelog"
 )
@@ -24,67 +25,97 @@ func init() { register(newChangelogCommand) }
 type changelogCommand struct {
 	*app
 	span changelog.Span
+	// after and through are each a BSN, a time or "".
+	after, through string
 }
 
 func newChangelogCommand(a *app) *cobra.Command {
 	c := &changelogCommand{app: a}
-	var after, through, asOf uint64
 	cmd := &cobra.Command{
 		Use:   "changelog TABLE",
 		Short: "Print a table's changes by sequence number, or the table as it was",
 		Long: `Print the records of a table's changelog whose BSN is above --after and at most --through: by default all that
 have not expired. Values are printed as MySQL prints them, aligned on a terminal and separated by tabs when piped,
 under a line of column names that comes again when they change.
+In the place of a BSN, a time stands for the last that was committed by then. It is in time_zone unless it has an offset.
 With --json each record is one object, in which bytes are base64.`,
 		Example: `  tailrace changelog shop.orders --after 1 --through 3
   tailrace changelog shop.orders --follow --json
-  tailrace changelog shop.orders --as-of 120`,
+  tailrace changelog shop.orders --as-of 120
+  tailrace changelog shop.orders --as-of '2026-01-31 12:00:00'`,
 		Args:              exactlyOne("the name of a table in the warehouse, as in shop.orders"),
 		ValidArgsFunction: a.complete(tableNames, layerNames),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			given := cmd.Flags().Changed
-			c.span.Table = args[0]
-			if given("after") {
-				c.span.After = &after
-			}
-			if given("through") {
-				c.span.Through = &through
-			}
+			c.span.Table, c.span.AsOf = args[0], given("as-of")
 			switch {
 			case given("as-of") && (given("after") || given("through") || c.span.Follow):
 				return usagef("--as-of prints the table and not its changes: leave out --after, --through and --follow")
 			case given("through") && c.span.Follow:
 				return usagef("--follow has no end: leave out --through")
-			case given("through") && after > through:
-				return usagef("--after %d is beyond --through %d", after, through)
-			case given("as-of"):
-				c.span.After, c.span.AsOf = &asOf, true
+			case given("after") && c.after == "", given("as-of") && c.after == "", given("through") && c.through == "":
+				return usagef("a flag is empty: give it a BSN or a time")
 			}
 			return c.Run(cmd.Context())
 		},
 	}
 	flags := cmd.Flags()
-	flags.Uint64Var(&after, "after", 0, "start after this `BSN`")
-	flags.Uint64Var(&through, "through", 0, "end with this `BSN`")
-	flags.Uint64Var(&asOf, "as-of", 0, "print the table as it was after this `BSN`; 0 is after its first copy")
+	flags.StringVar(&c.after, "after", "", "start after this `BSN` or time")
+	flags.StringVar(&c.through, "through", "", "end with this `BSN` or time")
+	flags.StringVar(&c.after, "as-of", "", "print the table as it was after this `BSN` or time; 0 is after its first copy")
 	flags.IntSliceVar(&c.span.Filter.Shards, "shard", nil, "print only this shard, or these (`N`,…)")
 	flags.BoolVarP(&c.span.Follow, "follow", "f", false, "go on printing changes as they are published")
 	return cmd
 }
 
+// parseBound reads a BSN or a time, or neither from "".
+func parseBound(text string, zone *time.Location) (*uint64, time.Time, error) {
+	if text == "" {
+		return nil, time.Time{}, nil
+	} else if bsn, err := strconv.ParseUint(text, 10, 64); err == nil {
+		return &bsn, time.Time{}, nil
+	}
+	at, err := setting.ParseInstant(text, zone)
+	if err != nil {
+		err = usagef("%q is no BSN, and %v", text, err)
+	}
+	return nil, at, err
+}
+
+func (c *changelogCommand) readBounds(zone *time.Location) (err error) {
+	s := &c.span
+	if s.After, s.AfterTime, err = parseBound(c.after, zone); err != nil {
+		return err
+	}
+	if s.Through, s.ThroughTime, err = parseBound(c.through, zone); err != nil {
+		return err
+	}
+	if s.After != nil && s.Through != nil && *s.After > *s.Through || !s.ThroughTime.IsZero() && s.AfterTime.After(s.ThroughTime) {
+		return usagef("--after %s is beyond --through %s", c.after, c.through)
+	}
+	return nil
+}
+
 func (c *changelogCommand) Run(ctx context.Context) error {
+	conf, err := c.load()
+	if err != nil {
+		return err
+	}
+	out := &recordPrinter{flusher: bufio.NewWriterSize(c.stdout, 64<<10), json: c.json}
+	if !c.json && isTerminal(c.stdout) {
+		out.flusher = newTable(c.stdout)
+	}
+	if out.zone, err = time.LoadLocation(conf.TimeZone); err != nil {
+		return err
+	}
+	if err := c.readBounds(out.zone); err != nil {
+		return err
+	}
 	p, err := c.openWarehouse(ctx, "changelog")
 	if err != nil {
 		return err
 	}
 	defer p.Close()
-	out := &recordPrinter{flusher: bufio.NewWriterSize(c.stdout, 64<<10), json: c.json}
-	if !c.json && isTerminal(c.stdout) {
-		out.flusher = newTable(c.stdout)
-	}
-	if out.zone, err = time.LoadLocation(p.Config.TimeZone); err != nil {
-		return err
-	}
 	err = c.span.Each(ctx, p.Store, func(b *tailrace.Batch, records *warehouse.Records) error {
 		for _, rows := range b.Rows {
 			out.print(rows, records)

@@ -22,12 +22,12 @@ func newDropCommand(a *app) *cobra.Command {
 	c := &dropCommand{app: a}
 	cmd := &cobra.Command{
 		Use:   "drop NAME",
-		Short: "Remove a table, a layer or a changelog that the configuration no longer has",
+		Short: "Remove a table, a layer, a history or a changelog that the configuration no longer has",
 		Long: `List what goes by a name among the leftovers that status shows, ask, and remove it from the warehouse.
-A table or a layer takes its changelog with it. The pipeline may be running, and the source is never touched.`,
+A table or a layer takes its changelog and its history with it. The pipeline may be running, and the source is never touched.`,
 		Example: `  tailrace drop dws.daily_revenue
   tailrace drop --yes 'shop.orders$binlog'`,
-		Args: exactlyOne("the name of a table, a layer or a changelog, as in shop.orders or 'shop.orders$binlog'"),
+		Args: exactlyOne("the name of a table, a layer, a history or a changelog, as in shop.orders or 'shop.orders$binlog'"),
 		RunE: func(cmd *cobra.Command, args []string) error { return c.Run(cmd.Context(), args[0]) },
 	}
 	cmd.Flags().BoolVarP(&c.yes, "yes", "y", false, "do not ask")

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"maps"
 	"os"
+	"reflect"
 	"sync"
 	"time"
 
@@ -149,7 +150,7 @@ func (l *reloader) admit(ctx context.Context, current, next *readyRun) error {
 
 func checkReloadable(was, is *config.Config) error {
 	for key, same := range map[string]bool{
-		"name": was.Name == is.Name, "data_dir": was.DataDir == is.DataDir, "warehouse": was.Warehouse == is.Warehouse, "http": was.HTTP == is.HTTP,
+		"name": was.Name == is.Name, "data_dir": was.DataDir == is.DataDir, "warehouse": reflect.DeepEqual(was.Warehouse, is.Warehouse), "http": was.HTTP == is.HTTP,
 	} {
 		if !same {
 			return fmt.Errorf("%s has changed, which takes a restart: use tailrace stop, and then tailrace run", key)

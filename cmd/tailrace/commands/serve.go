@@ -2,6 +2,7 @@ package commands
 
 import (
 	"context"
+	"log/slog"
 
 	"github.com/spf13/cobra"
 
@@ -26,9 +27,10 @@ func newServeCommand(a *app) *cobra.Command {
 	c := &serveCommand{app: a}
 	cmd := &cobra.Command{
 		Use:   "serve",
-		Short: "Serve the status page, health and metrics of a pipeline that runs elsewhere",
+		Short: "Serve the status page, health and metrics, and keep the embedded warehouse up",
 		Long: `Serve the status page, /health, /metrics and /wait as run does, for a pipeline that runs elsewhere, such as a job
-that was submitted with --async. It changes nothing, and goes on until Ctrl-C or SIGTERM.`,
+that was submitted with --async. It also keeps the embedded warehouse up for its readers while no run lives. It changes
+nothing, and goes on until Ctrl-C or SIGTERM.`,
 		Example: `  tailrace serve
   TAILRACE_HTTP_TOKEN=$(cat token) tailrace serve -c shop.yaml --http 0.0.0.0:40000`,
 		Args: cobra.NoArgs,
@@ -46,7 +48,7 @@ func (c *serveCommand) Run(ctx context.Context) error {
 	h, err := conf.HTTP.Resolve(c.http)
 	if err != nil {
 		return usageError{err}
-	} else if h.Off {
+	} else if h.Off && !conf.Warehouse.Embedded {
 		return usagef("HTTP is turned off, so there is nothing to serve: name an address with --http")
 	}
 	p, err := attach.Open(ctx, conf)
@@ -54,11 +56,19 @@ func (c *serveCommand) Run(ctx context.Context) error {
 		return err
 	}
 	defer p.Close()
-	served, err := monitor.Start(p, monitor.Options{Address: h.Address, Token: h.Token, Level: &c.stderr.level})
-	if err != nil {
-		return err
+	if p.Engine != nil {
+		if err := p.Engine.CheckAccess(); err != nil {
+			return err
+		}
+		slog.Info("keeping the embedded warehouse up", "address", p.Engine.Addr())
 	}
-	defer served.Stop()
+	if !h.Off {
+		served, err := monitor.Start(p, monitor.Options{Address: h.Address, Token: h.Token, Level: &c.stderr.level})
+		if err != nil {
+			return err
+		}
+		defer served.Stop()
+	}
 	<-ctx.Done()
 	return nil
 }

@@ -20,17 +20,20 @@ func Open(ctx context.Context, c *config.Config) (*control.Pipeline, error) {
 	if !c.Warehouse.Embedded {
 		return control.Open(c, nil)
 	}
-	var xml []byte
+	o := embedded.Options{Access: embedded.Access{TCPPort: c.Warehouse.TCPPort, HTTPPort: c.Warehouse.HTTPPort, Readers: map[string]embedded.Reader{}}}
+	for name, user := range c.Warehouse.Users {
+		o.Readers[name] = embedded.Reader(user)
+	}
 	if c.Warehouse.Cold != (storage.Disk{}) {
-		xml = c.Warehouse.Cold.XML()
+		o.Storage = c.Warehouse.Cold.XML()
 	}
 	ctx, cancel := context.WithTimeout(ctx, engineTimeout)
 	defer cancel()
-	embedded, err := embedded.AttachWithStorage(ctx, c.DataDir, xml)
+	engine, err := embedded.Attach(ctx, c.DataDir, o)
 	if err != nil {
 		return nil, err
 	}
-	return control.Open(c, embedded)
+	return control.Open(c, engine)
 }
 
 // Embedded lets the checks try an embedded warehouse that has yet to be made.

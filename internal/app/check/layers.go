@@ -35,8 +35,13 @@ func checkLayers(p *finding.Part, c *config.Config, tables []*table, listed bool
 	}
 	for _, l := range c.Layers {
 		for _, input := range l.Reads {
+			of, historic := warehouse.HistoryOf(input)
 			if c.PeerOf(input) != nil { // whose own check reports it
 				continue
+			} else if historic && byName[input] == nil && (byName[of] != nil || c.Layers.Find(of) != nil) {
+				if layoutOf(c, of).History == nil {
+					p.Add(finding.Problem, l.Name.String(), "it reads %s, but %s has no history; give it history: true under tables", input, of)
+				}
 			} else if byName[input] == nil && c.Layers.Find(input) == nil {
 				unknownInput(p, l, input, tables, names, listed)
 			} else if err := unreadable(c, input, byName[input]); err != "" {
@@ -124,11 +129,18 @@ func unknownInput(p *finding.Part, l *layer.Layer, input tailrace.Name, tables [
 
 // unreadable returns why no layer can read a table, whose members are given unless it is a layer, or "".
 func unreadable(c *config.Config, name tailrace.Name, members []*table) string {
-	if layoutOf, err := rules.CompilePerTable(c.Layouts); err == nil && layoutOf(name).Tiering.DeleteAfter > 0 {
+	if layoutOf(c, name).Tiering.DeleteAfter > 0 {
 		return "whose rows expire by delete_after with no change in its changelog; remove delete_after there, and give it to the layer"
 	}
 	if _, err := loggedSchema(members, name); err != nil {
 		return "which can have no changelog: " + err.Error()
 	}
 	return ""
+}
+
+func layoutOf(c *config.Config, name tailrace.Name) rules.Layout {
+	if of, err := rules.CompilePerTable(c.Layouts); err == nil {
+		return of(name)
+	}
+	return rules.Layout{}
 }

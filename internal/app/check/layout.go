@@ -3,6 +3,7 @@ package check
 import (
 	"context"
 	"errors"
+	"maps"
 	"os"
 	"slices"
 	"strconv"
@@ -21,7 +22,9 @@ import (
 
 // tiered reports whether the configuration names a storage policy.
 func (w *warehouseCheck) tiered() bool {
-	return slices.ContainsFunc(w.config.Layouts, func(e rules.PerTable[rules.Layout]) bool { return e.Options.Tiering.Policy != "" }) ||
+	return slices.ContainsFunc(w.config.Layouts, func(e rules.PerTable[rules.Layout]) bool {
+		return e.Options.Tiering.Policy != "" || e.Options.History != nil && e.Options.History.Tiering.Policy != ""
+	}) ||
 		slices.ContainsFunc(w.config.Changelogs, func(e rules.PerTable[rules.Changelog]) bool { return e.Options.Tiering.Policy != "" })
 }
 
@@ -43,13 +46,13 @@ func (w *warehouseCheck) checkPolicies(ctx context.Context, p *control.Pipeline)
 	return err
 }
 
-// checkLayouts checks storage policies, and has the server judge partition_by and settings, on temporary tables that end
+// checkLayouts checks storage policies, and has the server judge partition_by, settings, indexes and codecs, on temporary tables that end
 // with their session.
 func (w *warehouseCheck) checkLayouts(ctx context.Context, tables []*table) (err error) {
 	var trials []*table
 	seen := map[string]bool{}
 	for _, t := range tables {
-		if s := t.storage; s != nil && (s.Layout.PartitionBy != "" || len(s.Layout.Settings) > 0) && !seen[progress.Digest(trialTable(s))] {
+		if s := t.storage; s != nil && (s.Layout.PartitionBy != "" || len(s.Layout.Settings)+len(s.Layout.Indexes)+len(s.Layout.Codecs) > 0) && !seen[progress.Digest(trialTable(s))] {
 			trials, seen[progress.Digest(trialTable(s))] = append(trials, t), true
 		}
 	}
@@ -59,6 +62,7 @@ func (w *warehouseCheck) checkLayouts(ctx context.Context, tables []*table) (err
 	p := w.pipeline
 	if p == nil {
 		scratch := *w.config
+		scratch.Warehouse.TCPPort, scratch.Warehouse.HTTPPort = 0, 0
 		if scratch.DataDir, err = os.MkdirTemp("", "tailrace-check-"); err != nil {
 			return err
 		}
@@ -79,11 +83,11 @@ func (w *warehouseCheck) checkLayouts(ctx context.Context, tables []*table) (err
 		cancel()
 		switch code := proto.Error(chconn.Code(err)); {
 		case code == proto.ErrAccessDenied:
-			w.Warn("partition_by and settings were not checked; for that, run GRANT CREATE ARBITRARY TEMPORARY TABLE ON *.* TO %s",
+			w.Warn("partition_by, settings, indexes and codecs were not checked; for that, run GRANT CREATE ARBITRARY TEMPORARY TABLE ON *.* TO %s",
 				chconn.Quote(p.Store.Place.Warehouse.User))
 			return nil
 		case code != 0:
-			w.Add(finding.Problem, t.Target.String(), "%v; correct its partition_by or settings", err)
+			w.Add(finding.Problem, t.Target.String(), "%v; correct its partition_by, settings, indexes or codecs", err)
 		case err != nil:
 			return err
 		}
@@ -92,7 +96,15 @@ func (w *warehouseCheck) checkLayouts(ctx context.Context, tables []*table) (err
 }
 
 func trialTable(s *warehouse.Storage) chddl.Table {
-	columns := chconn.List(s.Columns(), func(c warehouse.Column) string { return chconn.Quote(c.Stored) + " " + c.Type.String() })
+	columns := chconn.List(s.Columns(), func(c warehouse.Column) string {
+		if codec := s.Codec(c.Name); codec != "" {
+			return chconn.Quote(c.Stored) + " " + c.Type.String() + " CODEC(" + codec + ")"
+		}
+		return chconn.Quote(c.Stored) + " " + c.Type.String()
+	})
+	for _, name := range slices.Sorted(maps.Keys(s.Layout.Indexes)) {
+		columns += ", INDEX " + chconn.Quote(name) + " " + s.Layout.Indexes[name]
+	}
 	settings, partition := map[string]string{"allow_nullable_key": "1"}, "tuple()"
 	for name, value := range s.Layout.Settings {
 		settings[name] = chconn.Literal(value)

@@ -50,6 +50,8 @@ func checkTables(p *finding.Part, c *config.Config, sink *warehouse.Sink, tables
 			if err := t.storage.Validate(); err != nil && !c.Warehouse.None {
 				p.Slips(t.Target, err)
 				t.storage = nil
+			} else if _, err := warehouse.HistorySchema(t.Schema); err != nil && t.storage.Layout.History != nil {
+				p.Add(finding.Problem, t.Target.String(), "it can have no history: %v, or leave it out of that entry of tables", err)
 			}
 		}
 		switch other := first[t.Target]; {
@@ -106,9 +108,11 @@ func checkEntries(p *finding.Part, c *config.Config, all []*table, stored []tail
 				p.Slip(entry.Pattern, "exclude_columns names %q, which is not a column; correct it or remove it", column)
 			}
 		}
-		for _, column := range slices.Sorted(maps.Keys(c.Layouts[i].Options.Types)) {
-			if !slices.ContainsFunc(governed, func(t *table) bool { return t.Schema.Index(column) >= 0 }) {
-				p.Slip(entry.Pattern, "types names %q, which is not a replicated column; correct it or remove it", column)
+		for option, byColumn := range map[string]map[string]string{"types": c.Layouts[i].Options.Types, "codecs": c.Layouts[i].Options.Codecs} {
+			for _, column := range slices.Sorted(maps.Keys(byColumn)) {
+				if !slices.ContainsFunc(governed, func(t *table) bool { return t.Schema.Index(column) >= 0 }) {
+					p.Slip(entry.Pattern, "%s names %q, which is not a replicated column; correct it or remove it", option, column)
+				}
 			}
 		}
 	}

@@ -66,6 +66,10 @@ func (w *warehouseCheck) checkServer(ctx context.Context) {
 	w.Summary = "ClickHouse " + rows[0][0] + " at " + store.Place.Warehouse.Address
 	if w.config.Warehouse.Embedded {
 		w.Summary = "ClickHouse " + rows[0][0] + ", embedded in " + w.config.DataDir
+		if err := w.pipeline.Engine.CheckAccess(); err != nil {
+			w.Problem("%v", err)
+			return
+		}
 	}
 	var major, minor int
 	if _, err := fmt.Sscanf(rows[0][0], "%d.%d", &major, &minor); err != nil || major*100+minor < oldestMajor*100+oldestMinor {
@@ -136,7 +140,7 @@ func (w *warehouseCheck) checkTables(ctx context.Context, tables []*table) {
 		ctx, cancel := context.WithTimeout(ctx, finding.Patience)
 		defer cancel()
 		if err = w.checkGrants(ctx, tables); err == nil {
-			err = errors.Join(w.checkNames(ctx, tables), w.checkWritten(ctx, tables), w.checkDatabases(ctx, tables))
+			err = errors.Join(w.checkNames(ctx, tables), w.checkWritten(ctx, tables), w.checkDatabases(ctx, tables), w.checkViews(ctx, tables))
 		}
 	}
 	if err == nil {
@@ -184,7 +188,7 @@ func (w *warehouseCheck) checkGrants(ctx context.Context, tables []*table) error
 func (w *warehouseCheck) checkUpkeepGrants(ctx context.Context, needs map[string][]string) error {
 	var grants []string
 	wants := map[string][]string{}
-	for _, table := range storage.SystemTables {
+	for _, table := range slices.Concat(storage.SystemTables, []string{"data_skipping_indices", "row_policies"}) {
 		wants["system."+table] = []string{"SELECT"}
 	}
 	for on := range needs {
@@ -202,7 +206,7 @@ func (w *warehouseCheck) checkUpkeepGrants(ctx context.Context, needs map[string
 		}
 	}
 	if len(grants) > 0 {
-		w.Warn("the user lacks privileges to watch and merge parts, and to drop tombstones; run GRANT %s TO %s", strings.Join(grants, ", "),
+		w.Warn("the user lacks privileges to watch and merge parts, to drop tombstones, or to see your own indexes and row policies; run GRANT %s TO %s", strings.Join(grants, ", "),
 			chconn.Quote(w.pipeline.Store.Place.Warehouse.User))
 	}
 	return nil

@@ -67,6 +67,9 @@ type Warehouse struct {
 	Fsync  bool
 	// Cold is the zero Disk where there is no cold storage.
 	Cold storage.Disk
+	// The rest is for the embedded engine. A port is 0 for any that is free.
+	TCPPort, HTTPPort int
+	Users             map[string]User
 }
 
 func newConfig(dir string) *Config {

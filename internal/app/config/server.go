@@ -20,12 +20,15 @@ func (w *Warehouse) read(v setting.Value) {
 	found := v.Section(setting.Keys{
 		"fsync":        func(v setting.Value) { w.Fsync = v.Boolean() },
 		"cold_storage": func(v setting.Value) { w.Cold = readDisk(v) },
+		"listen":       w.readListen,
+		"users":        w.readUsers,
 	}.WithServer(&w.Server))
 	w.Embedded = !found["url"].Given()
 	if w.Embedded {
 		found.Refuse("the embedded engine has no use for it: add a url, or remove it", "password_file", "tls")
 	} else {
 		found["url"].Endpoint(w.Server, endpoint.ClickHouse)
+		found.Refuse("it is only for the embedded engine: remove it, and set that up on your server", "listen", "users")
 	}
 	if w.Embedded && w.Cold.URL != "" && w.Cold.SecretAccessKey == "" {
 		found["cold_storage"].Fail("the embedded engine needs the bucket's keys: add access_key_id and secret_access_key, as in ${AWS_SECRET_ACCESS_KEY}")

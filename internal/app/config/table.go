@@ -35,13 +35,18 @@ func (o *tableOptions) keys() setting.Keys {
 		"exclude_columns": func(v setting.Value) { s.ExcludeColumns = v.Columns() },
 		"where":           func(v setting.Value) { s.Where = readExpression(v) },
 		"set":             func(v setting.Value) { s.Set = readSet(v) },
-		"types":           func(v setting.Value) { l.Types = readTypes(v) },
+		"types":           func(v setting.Value) { l.Types = readByColumn(v) },
 		"clamp_dates":     func(v setting.Value) { l.ClampDates = v.Boolean() },
 		"order_by":        func(v setting.Value) { l.OrderBy = v.Columns() },
 		"partition_by":    func(v setting.Value) { l.PartitionBy = strings.TrimSpace(v.Text()) },
 		"settings":        func(v setting.Value) { l.Settings = readSettings(v) },
 		"changelog":       func(v setting.Value) { o.changelog = readChangelog(v) },
 		"tiering":         func(v setting.Value) { l.Tiering = readTiering(v) },
+		"indexes":         func(v setting.Value) { l.Indexes = readIndexes(v) },
+		"codecs":          func(v setting.Value) { l.Codecs = readByColumn(v) },
+		"final":           func(v setting.Value) { l.Final = new(v.Boolean()) },
+		"history":         func(v setting.Value) { l.History = readHistory(v) },
+		"keep_dropped":    func(v setting.Value) { l.KeepDropped = new(v.Duration(0, rules.MaxAge)) },
 	}
 }
 
@@ -51,7 +56,8 @@ func (c *Config) checkTable(o *tableOptions, found setting.Found) {
 	} else if columns.Given() && len(o.shape.ExcludeColumns) > 0 {
 		found.Refuse("it cannot stand beside columns: keep one of the two", "exclude_columns")
 	}
-	c.needWarehouse(found, "no table is stored: remove it", "types", "clamp_dates", "order_by", "partition_by", "settings", "changelog", "tiering")
+	c.needWarehouse(found, "no table is stored: remove it", "types", "clamp_dates", "order_by", "partition_by", "settings", "changelog", "tiering",
+		"indexes", "codecs", "final", "history", "keep_dropped")
 	checkTiering(found["tiering"], func() error { return o.layout.Tiering.Check(o.layout.Settings) })
 }
 
@@ -84,6 +90,20 @@ func readChangelog(v setting.Value) (c rules.Changelog) {
 		checkTiering(found["tiering"], func() error { return c.Tiering.CheckChangelog(c.WithDefaults().Lifetime) })
 	}
 	return c
+}
+
+func readHistory(v setting.Value) *rules.History {
+	h := &rules.History{}
+	if v.IsMapping() {
+		v.Section(setting.Keys{
+			"keep":    func(v setting.Value) { h.Keep = v.Duration(time.Second, rules.MaxAge) },
+			"tiering": func(v setting.Value) { h.Tiering = readTiering(v) },
+		})
+		v.Check(h.Check())
+	} else if !v.Boolean() {
+		return nil
+	}
+	return h
 }
 
 // readTiering returns no tiering after a problem, which then causes no others.
@@ -125,10 +145,16 @@ func readSet(v setting.Value) (set []rules.Assignment) {
 	return set
 }
 
-func readTypes(v setting.Value) map[string]string {
-	types, seen := map[string]string{}, setting.ColumnSet{}
-	v.Each(func(key, v setting.Value) { types[seen.Read(key)] = v.Text() })
-	return types
+func readByColumn(v setting.Value) map[string]string {
+	texts, seen := map[string]string{}, setting.ColumnSet{}
+	v.Each(func(key, v setting.Value) { texts[seen.Read(key)] = v.Text() })
+	return texts
+}
+
+func readIndexes(v setting.Value) map[string]string {
+	indexes := map[string]string{}
+	v.Each(func(key, v setting.Value) { indexes[key.Text()] = strings.TrimSpace(v.Text()) })
+	return indexes
 }
 
 func readSettings(v setting.Value) map[string]string {

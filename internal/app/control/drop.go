@@ -16,7 +16,7 @@ import (
 // ErrNoLeftover says that drop was given a name that it must not or cannot remove.
 var ErrNoLeftover = errors.New("is not left over")
 
-// Drop removes the leftovers that go by a name, and a table's changelog with it, unless confirm returns an error. It
+// Drop removes the leftovers that go by a name, and a table's changelog and history with it, unless confirm returns an error. It
 // returns what that was.
 func (p *Pipeline) Drop(ctx context.Context, name string, confirm func([]Leftover) error) ([]Leftover, error) {
 	chosen, err := p.leftoversNamed(ctx, name)
@@ -56,7 +56,8 @@ func (p *Pipeline) leftoversNamed(ctx context.Context, name string) (chosen []Le
 	unrecorded, err := p.unrecordedLayers(ctx, view)
 	for _, l := range append(all, unrecorded...) {
 		ofChosen := slices.ContainsFunc(chosen, func(table Leftover) bool { return table.Name == l.table.String() })
-		if l.Name == name || Named(name, l.drop.Origin, l.table) && l.Kind != changelogKind || ofChosen && l.Kind == changelogKind {
+		attached := l.Kind == changelogKind || l.Kind == historyKind
+		if l.Name == name || Named(name, l.drop.Origin, l.table) && !attached || ofChosen && attached {
 			chosen = append(chosen, l)
 		}
 	}

@@ -161,6 +161,7 @@ func (w *waiter) chooseLayers() {
 		return
 	}
 	for _, table := range w.layers.Tables() {
+		table, _ = warehouse.HistoryOf(table) // which is written with its table
 		w.Names = append(w.Names, table.String())
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/tailrace-io/tailrace"
 	"github.com/tailrace-io/tailrace/internal/base/rules"
 	"github.com/tailrace-io/tailrace/internal/mysql/catalog"
+	"github.com/tailrace-io/tailrace/internal/warehouse"
 	"github.com/tailrace-io/tailrace/internal/warehouse/layer"
 )
 
@@ -21,6 +22,7 @@ func PlanLayers(g layer.Graph, schemas map[tailrace.Name]*tailrace.Schema, index
 	for _, l := range g {
 		known := !l.Refreshed() || schemas[l.ResultName()] != nil
 		for _, input := range l.Reads {
+			AddHistory(schemas, input)
 			known = known && schemas[input] != nil
 		}
 		delete(schemas, l.Name)
@@ -34,6 +36,15 @@ func PlanLayers(g layer.Graph, schemas map[tailrace.Name]*tailrace.Schema, index
 		}
 	}
 	return planned
+}
+
+// AddHistory adds the schema of a name, if that is missing and the history of one of some tables.
+func AddHistory(schemas map[tailrace.Name]*tailrace.Schema, name tailrace.Name) {
+	if of, named := warehouse.HistoryOf(name); named && schemas[of] != nil && schemas[name] == nil {
+		if history, err := warehouse.HistorySchema(schemas[of]); err == nil {
+			history.Origin, schemas[name] = name, history
+		}
+	}
 }
 
 // FindLayer returns the layer that goes by a name.

@@ -19,7 +19,7 @@ import (
 
 // Leftover is something in the warehouse that the configuration no longer has.
 type Leftover struct {
-	// Name is what drop takes, and Kind is table, layer or changelog.
+	// Name is what drop takes, and Kind is table, layer, history or changelog.
 	Name   string `json:"name"`
 	Kind   string `json:"kind"`
 	Reason string `json:"reason"`
@@ -34,7 +34,7 @@ type Leftover struct {
 	settled bool
 }
 
-const changelogKind = "changelog"
+const changelogKind, historyKind = "changelog", "history"
 
 // selections returns, for each stream that the configuration has write to the warehouse, a test of the tables' names.
 func (p *Pipeline) selections() (map[string]func(origin tailrace.Name) bool, error) {
@@ -100,6 +100,21 @@ func (p *Pipeline) leftoversOf(stream string, written *warehouse.Recorded, selec
 			l.Reason = "it is no longer replicated"
 		default:
 			kept[l.table] = true
+			continue
+		}
+		all = append(all, l)
+	}
+	for _, h := range written.Histories {
+		name := h.Live.Schema.Name
+		of, _ := warehouse.HistoryOf(name)
+		l := Leftover{Name: name.String(), Kind: historyKind, table: of, stream: stream, drop: warehouse.Drop{History: of}, settled: true}
+		switch {
+		case slices.ContainsFunc(all, func(table Leftover) bool { return table.table == of }):
+			l.Reason = "its table is left over"
+		case selects == nil || p.Sink.Layout(of).History == nil:
+			l.Reason = "the configuration no longer asks for it"
+		default:
+			kept[name] = true
 			continue
 		}
 		all = append(all, l)
@@ -186,7 +201,7 @@ func (p *Pipeline) expireLeftovers(ctx context.Context) (due []time.Time, _ erro
 		return nil, err
 	}
 	for stream, recorded := range written {
-		if selections[stream] != nil || len(recorded.Logs) == 0 {
+		if selections[stream] != nil || len(recorded.Logs)+len(recorded.Dropped) == 0 {
 			continue
 		}
 		times, err := warehouse.ExpireLeft(ctx, p.Store, stream)

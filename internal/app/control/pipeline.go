@@ -23,6 +23,8 @@ type Engine interface {
 	Addr() string
 	// Directions tell its owner how to connect.
 	Directions() string
+	// CheckAccess returns an error if it has other ports or users than the configuration.
+	CheckAccess() error
 	Close() error
 }
 

@@ -139,6 +139,7 @@ func (t *Tester) needs(wanted []tailrace.Name, given schemas) (layer.Graph, sche
 	needed := t.layers.Needed(wanted, func(name tailrace.Name) bool { return given[name] != nil })
 	for _, l := range needed {
 		for _, input := range l.Reads {
+			control.AddHistory(all, input)
 			if all[input] == nil && needed.Find(input) == nil {
 				return nil, nil, fmt.Errorf("layer %s: %w", l.Name, t.unknown(input))
 			}

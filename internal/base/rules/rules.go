@@ -2,6 +2,8 @@
 // plain data, and travel with a job as JSON.
 package rules
 
+import "time"
+
 // Selection picks the tables of one source and names their destinations. A pattern is database.table as a glob, or a
 // /regular expression/ that must match the whole name.
 type Selection struct {
@@ -43,6 +45,14 @@ type Layout struct {
 	Tiering     Tiering           `json:"tiering,omitzero"`
 	// ClampDates stores a real date that its column's type lacks as the nearest that it has.
 	ClampDates bool `json:"clamp_dates,omitempty"`
+	// Indexes gives, by name, what follows that in ClickHouse's INDEX. Codecs gives, by column, what stands in its CODEC.
+	Indexes map[string]string `json:"indexes,omitempty"`
+	Codecs  map[string]string `json:"codecs,omitempty"`
+	// Final says whether the view reads with FINAL. Where it is nil, that of a small table does.
+	Final   *bool    `json:"final,omitempty"`
+	History *History `json:"history,omitempty"`
+	// KeepDropped is how long the rows that a DROP or TRUNCATE removes stay readable. Nil stands for a day.
+	KeepDropped *time.Duration `json:"keep_dropped,omitempty"`
 }
 
 // PerTable gives options to the tables whose name after routing matches Pattern.

@@ -1,6 +1,8 @@
 package setting
 
 import (
+	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -155,36 +157,43 @@ func (v Value) Instant() time.Time {
 	if !ok {
 		return time.Time{}
 	}
+	t, err := ParseInstant(text, v.reader.zone)
+	if err != nil {
+		v.Fail("%s %v", v, err)
+	}
+	return t
+}
+
+// ParseInstant reads a time, which is in a zone unless it has an offset. An error's text is to follow the time's.
+func ParseInstant(text string, zone *time.Location) (time.Time, error) {
 	text = strings.Replace(text, "T", " ", 1)
 	for _, layout := range []string{time.DateTime, "2006-01-02 15:04", time.DateOnly} {
 		for _, offset := range []string{"Z07:00", " Z07:00", "Z0700", " Z0700", "Z07"} {
 			if t, err := time.Parse(layout+offset, text); err == nil {
-				return t.UTC()
+				return t.UTC(), nil
 			}
 		}
 		if wall, err := time.Parse(layout, text); err == nil {
-			return v.inZone(wall)
+			return inZone(wall, zone)
 		}
 	}
-	v.Fail("%s is not a time: write it as 2026-01-31 14:30:00, or with an offset, as 2026-01-31T14:30:00+08:00", v)
-	return time.Time{}
+	return time.Time{}, errors.New("is not a time: write it as 2026-01-31 14:30:00, or with an offset, as 2026-01-31T14:30:00+08:00")
 }
 
-// inZone returns the one instant at which clocks in the configuration's zone show what wall does in UTC.
-func (v Value) inZone(wall time.Time) time.Time {
+// inZone returns the one instant at which clocks in a zone show what wall does in UTC.
+func inZone(wall time.Time, zone *time.Location) (time.Time, error) {
 	var instants []time.Time
 	for _, days := range []int{-1, 1} {
-		_, offset := wall.AddDate(0, 0, days).In(v.reader.zone).Zone()
+		_, offset := wall.AddDate(0, 0, days).In(zone).Zone()
 		t := wall.Add(-time.Duration(offset) * time.Second)
-		if _, actual := t.In(v.reader.zone).Zone(); actual == offset && !slices.ContainsFunc(instants, t.Equal) {
+		if _, actual := t.In(zone).Zone(); actual == offset && !slices.ContainsFunc(instants, t.Equal) {
 			instants = append(instants, t)
 		}
 	}
 	if len(instants) != 1 {
-		v.Fail("clocks in %s skip or repeat %s: add its offset, as in 2026-01-31T14:30:00+01:00", v.reader.zone, v)
-		return time.Time{}
+		return time.Time{}, fmt.Errorf("is a time that clocks in %s skip or repeat: add its offset, as in 2026-01-31T14:30:00+01:00", zone)
 	}
-	return instants[0]
+	return instants[0], nil
 }
 
 // Texts reads a list of texts.

@@ -31,6 +31,7 @@ var settings = []ch.Setting{
 	{Key: "set_overflow_mode", Value: "throw"},
 	{Key: "join_overflow_mode", Value: "throw"},
 	{Key: "final", Value: "0"},
+	{Key: "apply_mutations_on_fly", Value: "0"},
 	{Key: "transform_null_in", Value: "0"},
 	{Key: "join_use_nulls", Value: "0"},
 	{Key: "data_type_default_nullable", Value: "0"},
@@ -50,8 +51,9 @@ var settings = []ch.Setting{
 var since = map[string]int{
 	"date_time_64_output_format_cut_trailing_zeros_align_to_groups_of_thousands": 2410,
 	"enable_shared_storage_snapshot_in_query":                                    2506,
-	"send_profile_events": 2511,
-	"deduplicate_insert":  2602,
+	"apply_mutations_on_fly":                                                     2504,
+	"send_profile_events":                                                        2511,
+	"deduplicate_insert":                                                         2602,
 }
 
 // settingsFor returns the usual settings and then a query's own, but for those that a release does not have.

@@ -30,7 +30,10 @@ func (Server) Definition(t Table) string {
 	if t.Version != "" {
 		engine += "(" + t.Version + ")"
 	}
-	definition := "(" + t.Columns + ") ENGINE = " + engine
+	definition := "ENGINE = " + engine
+	if t.Columns != "" {
+		definition = "(" + t.Columns + ") " + definition
+	}
 	for _, clause := range [][2]string{{"PARTITION BY", t.PartitionBy}, {"ORDER BY", t.OrderBy}, {"TTL", t.TTL}, {"SETTINGS", t.Settings.String()}} {
 		if clause[1] != "" {
 			definition += " " + clause[0] + " " + clause[1]

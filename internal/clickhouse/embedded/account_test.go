@@ -63,7 +63,7 @@ func TestOnlyTheOwnerGetsIn(t *testing.T) {
 	}
 
 	must(t, os.Remove(e.Server().PasswordFile))
-	_, err = Attach(t.Context(), dir)
+	_, err = Attach(t.Context(), dir, Options{})
 	wantError(t, err, "end every command")
 	must(t, e.Close())
 	query(t, attach(t, dir), "SELECT 1")

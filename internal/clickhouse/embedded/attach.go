@@ -24,6 +24,7 @@ const (
 // An Engine is an attachment to the embedded ClickHouse of a data folder.
 type Engine struct {
 	folder folder
+	access Access
 	users  *flock.Flock
 	ports  atomic.Pointer[ports]
 
@@ -32,17 +33,18 @@ type Engine struct {
 	closing      sync.Once
 }
 
+// Options hold from an engine's next start.
+type Options struct {
+	// Storage is a server's XML for disks and policies. They stay where it is later nil, since tables on a disk that is
+	// gone would not load.
+	Storage []byte
+	Access
+}
+
 // Attach returns the engine whose files are in dataDir/warehouse, starting it if it is not
 // running. The engine lives for as long as any process is attached. The context bounds only the
 // attaching. If there is no engine to start, the error is [ErrMissing], and nothing is created.
-func Attach(ctx context.Context, dataDir string) (*Engine, error) {
-	return AttachWithStorage(ctx, dataDir, nil)
-}
-
-// AttachWithStorage is [Attach] for an engine that has disks and policies, which a server's XML
-// describes. They hold from its next start on, also where the XML is later nil, since tables on a
-// disk that is gone would not load.
-func AttachWithStorage(ctx context.Context, dataDir string, xml []byte) (*Engine, error) {
+func Attach(ctx context.Context, dataDir string, o Options) (*Engine, error) {
 	dir, err := filepath.Abs(filepath.Join(dataDir, subfolder))
 	if err != nil {
 		return nil, err
@@ -53,8 +55,8 @@ func AttachWithStorage(ctx context.Context, dataDir string, xml []byte) (*Engine
 		}
 	}
 	f := folder(dir)
-	e := &Engine{folder: f, users: flock.New(f.path(usersLockName))}
-	if err := e.attach(ctx, xml); err != nil {
+	e := &Engine{folder: f, access: o.Access, users: flock.New(f.path(usersLockName))}
+	if err := e.attach(ctx, o.Storage); err != nil {
 		_ = e.users.Close() // an engine that is still starting then ends by itself
 		return nil, fmt.Errorf("embedded warehouse: %w", err)
 	}
@@ -76,7 +78,7 @@ func (e *Engine) attach(ctx context.Context, storage []byte) error {
 	if _, err := e.users.TryRLockContext(ctx, pollInterval); err != nil {
 		return err
 	}
-	current, err := e.folder.ensure(ctx, ports{})
+	current, err := e.folder.ensure(ctx, ports{e.access.TCPPort, e.access.HTTPPort}, e.access.Readers)
 	if err != nil {
 		return err
 	}
@@ -116,7 +118,7 @@ func (e *Engine) revive(ctx context.Context) error {
 	if !alive {
 		slog.Warn("the embedded warehouse has died; starting it again", "folder", string(e.folder))
 	}
-	current, err := e.folder.ensure(ctx, known)
+	current, err := e.folder.ensure(ctx, known, e.access.Readers)
 	if err != nil {
 		return err
 	}

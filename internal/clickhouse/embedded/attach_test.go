@@ -118,7 +118,7 @@ func TestUsersComeAndGo(t *testing.T) {
 			random := rand.New(rand.NewPCG(seed, 1))
 			for range 10 {
 				time.Sleep(time.Duration(random.IntN(150)) * time.Millisecond)
-				e, err := Attach(t.Context(), dir)
+				e, err := Attach(t.Context(), dir, Options{})
 				if err == nil {
 					_, err = tryQuery(e, "SELECT sleep(0.01)")
 					err = errors.Join(err, e.Close())
@@ -198,7 +198,7 @@ func TestFailedStartShowsTheLog(t *testing.T) {
 	broken := filepath.Join(dir, subfolder, "data", "metadata", "broken.sql")
 	must(t, os.MkdirAll(filepath.Dir(broken), 0o700))
 	must(t, os.WriteFile(broken, []byte("nonsense"), 0o600))
-	_, err := Attach(t.Context(), dir)
+	_, err := Attach(t.Context(), dir, Options{})
 	wantError(t, err, "did not start", outputLog, "Syntax error")
 	t.Log(err)
 

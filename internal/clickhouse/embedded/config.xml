@@ -37,6 +37,8 @@
     <defaults/>
   </http_handlers>
 
+  <backups><allowed_path>{{html .Dir}}/backups</allowed_path></backups>
+
   <users_config>config.xml</users_config>
   <profiles>
     <default/>

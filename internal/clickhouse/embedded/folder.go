@@ -1,6 +1,7 @@
 package embedded
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -64,8 +65,8 @@ func (f folder) alive() (bool, error) {
 }
 
 // ensure returns the ports of the folder's engine once that answers, starting it if there is
-// none: on the ports required, unless those are zero. The caller holds users.lock.
-func (f folder) ensure(ctx context.Context, required ports) (ports, error) {
+// none: with some readers, and on the ports required, unless those are zero. The caller holds users.lock.
+func (f folder) ensure(ctx context.Context, required ports, readers map[string]Reader) (ports, error) {
 	for tries := 0; ; time.Sleep(pollInterval) {
 		var current ports
 		var listening bool
@@ -86,6 +87,9 @@ func (f folder) ensure(ctx context.Context, required ports) (ports, error) {
 			tries++
 			if tries > startTries {
 				return f.failure()
+			}
+			if err := f.writeReaders(readers); err != nil {
+				return err
 			}
 			return f.start(ctx, lock, required, tries == startTries)
 		})
@@ -108,10 +112,11 @@ func (f folder) start(ctx context.Context, lock *os.File, required ports, anyPor
 	if last, err := readPorts(string(f)); err == nil {
 		choices = append([]ports{last}, choices...)
 	}
-	if required != (ports{}) {
-		choices = []ports{required}
-	} else if anyPorts {
+	if anyPorts {
 		choices = []ports{{}}
+	}
+	for i, choice := range choices {
+		choices[i] = ports{cmp.Or(required.TCP, choice.TCP), cmp.Or(required.HTTP, choice.HTTP)}
 	}
 	chosen, err := firstFree(choices...)
 	if err != nil {

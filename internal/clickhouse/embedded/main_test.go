@@ -42,7 +42,7 @@ func TestMain(m *testing.M) {
 }
 
 func attachUntilEOF(dir string) error {
-	e, err := Attach(context.Background(), dir)
+	e, err := Attach(context.Background(), dir, Options{})
 	if err != nil {
 		return err
 	}
@@ -103,7 +103,7 @@ func wantError(t *testing.T, err error, parts ...string) {
 
 func attach(t testing.TB, dir string) *Engine {
 	t.Helper()
-	e, err := Attach(t.Context(), dir)
+	e, err := Attach(t.Context(), dir, Options{})
 	must(t, err)
 	t.Cleanup(func() { must(t, e.Close()) })
 	return e

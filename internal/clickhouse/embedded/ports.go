@@ -45,7 +45,7 @@ func firstFree(choices ...ports) (free ports, err error) {
 			return free, nil
 		}
 	}
-	return ports{}, fmt.Errorf("a port is taken: %w", err)
+	return ports{}, fmt.Errorf("a port is taken: %w; end the program that has it, or name another under warehouse.listen", err)
 }
 
 func (p ports) try() (ports, error) {

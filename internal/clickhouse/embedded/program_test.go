@@ -22,7 +22,7 @@ func bareMachine(t *testing.T) (bin string) {
 func TestMissingEngineCreatesNothing(t *testing.T) {
 	bareMachine(t)
 	dir := filepath.Join(t.TempDir(), "data")
-	_, err := Attach(t.Context(), dir)
+	_, err := Attach(t.Context(), dir, Options{})
 	if !errors.Is(err, ErrMissing) {
 		t.Errorf("got %v", err)
 	}
@@ -39,11 +39,11 @@ func TestEngineVariable(t *testing.T) {
 
 	wrong := filepath.Join(t.TempDir(), libraryName)
 	t.Setenv(pathVariable, wrong)
-	_, err := Attach(t.Context(), t.TempDir())
+	_, err := Attach(t.Context(), t.TempDir(), Options{})
 	wantError(t, err, pathVariable, "names no file")
 
 	must(t, os.WriteFile(wrong, []byte("not a library"), 0o600))
-	_, err = Attach(t.Context(), t.TempDir())
+	_, err = Attach(t.Context(), t.TempDir(), Options{})
 	wantError(t, err, "load the engine", wrong)
 }
 

@@ -299,7 +299,7 @@ func (r *reader) Serve(_ context.Context, request *progress.Request) error {
 	switch t := r.tables[request.Origin]; {
 	case t == nil || t.State == tablestate.Detached || request.Attempt != "" && request.Attempt != t.Attempt:
 	case request.Kind == progress.Resync || request.Kind == progress.Repair:
-		r.copy(t, "resync was asked for")
+		r.copy(t, resyncReason)
 	case request.Kind == progress.Resume:
 		if t.Paused {
 			r.copy(t, tablestate.ResumedReason)

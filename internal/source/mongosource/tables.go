@@ -189,7 +189,11 @@ func (r *reader) create(t *Table) {
 	}
 }
 
+// resyncReason is the one for a copy that no lost change calls for.
+const resyncReason = "resync was asked for"
+
 func (r *reader) copy(t *Table, reason string) {
+	missed := t.State != tablestate.Live || reason != resyncReason
 	if !r.prepare(t) {
 		return
 	}
@@ -201,7 +205,9 @@ func (r *reader) copy(t *Table, reason string) {
 	}
 	delete(r.Copies, t.Attempt)
 	t.Target = t.plan.Schema.Name
-	t.Version = r.announce(t, t.BeginCopy(t.plan.Schema, rand.Text(), reason))
+	e := t.BeginCopy(t.plan.Schema, rand.Text(), reason)
+	e.Missed = missed
+	t.Version = r.announce(t, e)
 }
 
 // again copies a table, unless readers have seen it and the source is set to stop it instead.

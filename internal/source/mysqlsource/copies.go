@@ -89,13 +89,16 @@ func (c *copies) beginAll(names []tailrace.Name, requests map[tailrace.Name]copy
 	var tables []*table
 	for _, origin := range names {
 		secret := c.renamedSecret(c.tables.byName[origin], defs[origin])
+		whole := requests[origin].onlyAsked && c.unbroken(c.tables.byName[origin], defs[origin])
 		t := c.tables.renew(origin, tablestate.Dropping, requests[origin].reason)
-		tables = append(tables, t)
+		if !whole {
+			tables = append(tables, t)
+		}
 		if def := defs[origin]; secret != "" && !requests[origin].asked {
 			c.tables.holdExposing(t, fmt.Sprintf("the column %q, which was left out or masked, is gone, and a new one may hold its "+
 				"values; name that in the table's options", secret))
 		} else if def != nil {
-			c.begin(t, def, sizes[origin])
+			c.begin(t, def, sizes[origin], !whole)
 		} else if err := c.server.Exec(c.ctx, "SELECT 1 FROM "+catalog.QuoteName(origin)+" LIMIT 0"); mysqlconn.Denied(err) {
 			c.tables.stop(t, fmt.Sprintf("the account may not read it; GRANT SELECT ON %s, or exclude it", catalog.QuoteName(origin)), false)
 		} else if err != nil && mysqlconn.Code(err) == 0 {
@@ -105,6 +108,12 @@ func (c *copies) beginAll(names []tailrace.Name, requests map[tailrace.Name]copy
 		}
 	}
 	return c.tables.mute(tables, mark)
+}
+
+// unbroken reports whether a table, which may be nil, can go on taking its changes into a copy under some definition.
+// They are then not passed over up to the server's position, so that its history misses none.
+func (c *copies) unbroken(t *table, def *catalog.Table) bool {
+	return t != nil && t.State == tablestate.Live && t.mute == nil && !c.inline() && def != nil && t.Def.SameRows(def) && t.Def.SameCascades(def)
 }
 
 // renamedSecret returns a column that a table's options hide, if a copy under a new definition might show it by
@@ -129,7 +138,7 @@ func (c *copies) renamedSecret(t *table, def *catalog.Table) string {
 	return ""
 }
 
-func (c *copies) begin(t *table, def *catalog.Table, size Copy) {
+func (c *copies) begin(t *table, def *catalog.Table, size Copy, missed bool) {
 	plan := c.tables.prepare(t, def)
 	if plan == nil {
 		return
@@ -147,7 +156,9 @@ func (c *copies) begin(t *table, def *catalog.Table, size Copy) {
 	if c.inline() { // its rows are seen at once
 		c.recopied, t.Published = c.recopied || t.Published, true
 	}
-	c.tables.emit(t.BeginCopy(plan.Output, size.Attempt, t.Reason))
+	e := t.BeginCopy(plan.Output, size.Attempt, t.Reason)
+	e.Missed = missed
+	c.tables.emit(e)
 }
 
 // watch finds the copies that the lanes have finished, and ends them once the reader has caught up with that.

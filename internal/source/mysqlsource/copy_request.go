@@ -9,8 +9,8 @@ import (
 // copyRequest is a reason to copy a table, which is acted on at the next transaction boundary.
 type copyRequest struct {
 	reason string
-	// asked says that a person asked for it.
-	asked bool
+	// asked says that a person asked for it, and onlyAsked that no other reason came before.
+	asked, onlyAsked bool
 }
 
 const firstCopy = "first copy"
@@ -28,6 +28,8 @@ func (ts *tableSet) requestCopy(origin tailrace.Name, reason string) {
 
 // forceCopy asks for a copy whatever the table's state. What the open transaction has changed in it no longer counts.
 func (ts *tableSet) forceCopy(origin tailrace.Name, r copyRequest) {
+	_, earlier := ts.requests[origin]
+	r.onlyAsked = r.asked && !earlier && !ts.pos.txn.begun
 	ts.requests[origin] = r
 	if t := ts.byName[origin]; t != nil {
 		t.requested = true

@@ -202,7 +202,9 @@ func (r *Reader) selects(name tailrace.Name) bool {
 }
 
 func (r *Reader) selected(entries map[tailrace.Name]Entry) []tailrace.Name {
-	return slices.DeleteFunc(slices.SortedFunc(maps.Keys(entries), tailrace.Name.Compare), func(name tailrace.Name) bool { return !r.selects(name) })
+	return slices.DeleteFunc(slices.SortedFunc(maps.Keys(entries), tailrace.Name.Compare), func(name tailrace.Name) bool {
+		return !r.selects(name) || entries[name].OfHistory && !slices.Contains(r.Tables, rules.Only(name))
+	})
 }
 
 // place gives each new changelog a place in the cursor, all at once, so that the first batch records them all.

@@ -28,6 +28,22 @@ type Span struct {
 	Through *uint64                `json:"through,omitempty"`
 	Follow  bool                   `json:"follow,omitempty"`
 	Filter  warehouse.RecordFilter `json:"filter,omitzero"`
+	// AfterTime and ThroughTime, where they are set, stand for the last BSN that was committed by then.
+	AfterTime   time.Time `json:"after_time,omitzero"`
+	ThroughTime time.Time `json:"through_time,omitzero"`
+}
+
+// bsnAt returns the BSN that a time stands for, or else the one that is given.
+func (s Span) bsnAt(ctx context.Context, store *progress.Store, entry Entry, at time.Time, given *uint64) (*uint64, error) {
+	if at.IsZero() {
+		return given, nil
+	}
+	bsn, known, err := entry.LastAt(ctx, store.Pool, entry.Head, at)
+	if err == nil && !known && (s.AsOf || entry.Head.Min > 1) {
+		err = fmt.Errorf("%s %w: the changelog of %s does not reach back so far; give a later time, or a BSN from %d on",
+			at.Format(time.RFC3339Nano), ErrRange, entry.Name, entry.Head.Min-1)
+	}
+	return &bsn, err
 }
 
 // Each calls a function with the span's batches, and with the records that their rows are, if they are.
@@ -36,6 +52,12 @@ func (s Span) Each(ctx context.Context, store *progress.Store, do func(*tailrace
 	entry, err := directory.Find(ctx, s.Table)
 	directory.Close()
 	if err != nil {
+		return err
+	}
+	if s.After, err = s.bsnAt(ctx, store, entry, s.AfterTime, s.After); err != nil {
+		return err
+	}
+	if s.Through, err = s.bsnAt(ctx, store, entry, s.ThroughTime, s.Through); err != nil {
 		return err
 	}
 	c := Config{

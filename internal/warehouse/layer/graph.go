@@ -11,6 +11,7 @@ import (
 	"github.com/tailrace-io/tailrace/internal/base/rules"
 	"github.com/tailrace-io/tailrace/internal/sql/query"
 	"github.com/tailrace-io/tailrace/internal/state/progress"
+	"github.com/tailrace-io/tailrace/internal/warehouse"
 )
 
 const (
@@ -94,7 +95,13 @@ type Layer struct {
 }
 
 // after returns the names that it may read, whether or not it follows their changes.
-func (l *Layer) after() []tailrace.Name { return slices.Concat(l.Reads, l.Mentions()) }
+func (l *Layer) after() []tailrace.Name {
+	names := slices.Concat(l.Reads, l.Mentions())
+	for i := range names {
+		names[i], _ = warehouse.HistoryOf(names[i])
+	}
+	return names
+}
 
 // Own returns the unit that writes the layer's table.
 func (l *Layer) Own() *Unit { return l.Units[len(l.Units)-1] }
@@ -192,6 +199,7 @@ func (g Graph) units(l *Layer, pipeline, zone string, peers []Peer) (units []*Un
 	var inputs, parts []Input
 	for _, name := range l.Reads {
 		input := Input{Name: name}
+		name, _ = warehouse.HistoryOf(name) // which is written with its table
 		if upstream := g.Find(name); upstream != nil {
 			input.Stream = upstream.Own().Stream()
 		} else if i := slices.IndexFunc(peers, func(p Peer) bool { return p.Selects(name) }); i >= 0 {
@@ -254,6 +262,9 @@ func (g Graph) tables(keep func(Input) bool) (tables []tailrace.Name) {
 func (g Graph) Logged() (patterns []string) {
 	for _, l := range g {
 		patterns = append(patterns, rules.Only(l.Name))
+		if history := warehouse.HistoryName(l.Name); slices.ContainsFunc(g, func(reader *Layer) bool { return slices.Contains(reader.Reads, history) }) {
+			patterns = append(patterns, rules.Only(history))
+		}
 	}
 	for _, name := range g.ownTables() {
 		patterns = append(patterns, rules.Only(name))
