@@ -44,9 +44,11 @@ func TestHistoryEqualsSnapshots(t *testing.T) {
 			p.Exec("INSERT INTO {db}_then.t SELECT '" + moments[len(moments)-1] + "', id, v, s FROM t0")
 		}
 	}
+	// DDL during a copy would leave a gap, so that waits.
 	events := []func(){
 		func() { run.Kill(); write(); run = p.Start() },
 		func() {
+			p.Wait()
 			p.Exec("ALTER TABLE t0 ADD extra INT NOT NULL DEFAULT 3, MODIFY v BIGINT NOT NULL")
 			write()
 			p.Exec("ALTER TABLE t0 DROP extra")

@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tailrace-io/tailrace"
+	"github.com/tailrace-io/tailrace/internal/app/config"
 	"github.com/tailrace-io/tailrace/internal/base/setting"
 	"github.com/tailrace-io/tailrace/internal/warehouse"
 	"github.com/tailrace-io/tailrace/internal/warehouse/changelog"
@@ -97,15 +98,12 @@ func (c *changelogCommand) readBounds(zone *time.Location) (err error) {
 }
 
 func (c *changelogCommand) Run(ctx context.Context) error {
-	conf, err := c.load()
+	conf, err := c.loadWith(config.LoadAsRun)
 	if err != nil {
 		return err
 	}
-	out := &recordPrinter{flusher: bufio.NewWriterSize(c.stdout, 64<<10), json: c.json}
-	if !c.json && isTerminal(c.stdout) {
-		out.flusher = newTable(c.stdout)
-	}
-	if out.zone, err = time.LoadLocation(conf.TimeZone); err != nil {
+	out, err := c.newRecordPrinter(conf)
+	if err != nil {
 		return err
 	}
 	if err := c.readBounds(out.zone); err != nil {
@@ -134,6 +132,15 @@ type recordPrinter struct {
 	json    bool
 	zone    *time.Location
 	heading string
+}
+
+func (a *app) newRecordPrinter(conf *config.Config) (_ *recordPrinter, err error) {
+	p := &recordPrinter{flusher: bufio.NewWriterSize(a.stdout, 64<<10), json: a.json}
+	if !a.json && isTerminal(a.stdout) {
+		p.flusher = newTable(a.stdout)
+	}
+	p.zone, err = time.LoadLocation(conf.TimeZone)
+	return p, err
 }
 
 var cellEscapes = strings.NewReplacer(`\`, `\\`, "\t", `\t`, "\n", `\n`, "\r", `\r`, "\x00", `\0`)

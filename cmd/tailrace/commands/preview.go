@@ -1,11 +1,9 @@
 package commands
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -56,11 +54,9 @@ func (c *previewCommand) Run(ctx context.Context, name string) error {
 		return err
 	}
 	defer p.Close()
-	out := &recordPrinter{flusher: bufio.NewWriter(c.stdout), json: c.json}
-	if out.zone, err = time.LoadLocation(conf.TimeZone); err != nil {
+	out, err := c.newRecordPrinter(conf)
+	if err != nil {
 		return err
-	} else if !c.json && isTerminal(c.stdout) {
-		out.flusher = newTable(c.stdout)
 	}
 	var printed uint
 	err = trial.Preview(ctx, p, l, func(rows *tailrace.Rows) (err error) {

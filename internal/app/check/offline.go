@@ -79,6 +79,7 @@ func surveyOffline(ctx context.Context, c *config.Config) ([]*survey, error) {
 	for _, s := range surveys {
 		if declarer, ok := s.of.Driver.(source.Declarer); ok {
 			declarer.SurveyOffline(ctx, &s.Survey)
+			s.checkExcludes()
 		} else {
 			s.Warn(unknownOffline)
 		}

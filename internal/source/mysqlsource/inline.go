@@ -115,7 +115,7 @@ func (p *pages) recopy(t *table, reason string) error {
 	sizes, err := p.sizes([]tailrace.Name{t.Origin})
 	if err == nil {
 		t.Reason, t.unconfirmed = reason, true
-		p.copies.begin(t, t.Def, sizes[t.Origin])
+		p.copies.begin(t, t.Def, sizes[t.Origin], true)
 	}
 	return err
 }

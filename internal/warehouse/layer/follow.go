@@ -100,7 +100,7 @@ func (r *reader) adapt(ctx context.Context) error {
 		}
 	}
 	if r.bound == nil || r.inputsAltered() {
-		b, err := r.rebind()
+		b, err := r.cursor.rebind(r.bindInputs)
 		if err != nil {
 			return err
 		}

@@ -93,10 +93,9 @@ func (l *Layer) Rebuild(view *progress.View, schemas map[tailrace.Name]*tailrace
 	} else if reason := c.rebuildAtStart(u); reason != "" {
 		return reason, nil
 	}
-	for _, keyByIndex := range []bool{false, c.KeyByIndex} {
-		if b, err := u.bind(schemas, indexes, keyByIndex); err != nil || b.fingerprint() == c.Plan {
-			return "", nil //nolint:nilerr // the checks report why it cannot be planned
-		}
+	b, err := c.rebind(func(keyByIndex bool) (*Bound, error) { return u.bind(schemas, indexes, keyByIndex) })
+	if err != nil || b.fingerprint() == c.Plan {
+		return "", nil //nolint:nilerr // the checks report why it cannot be planned
 	}
 	return "its plan has changed", nil
 }

@@ -64,10 +64,10 @@ func keeping[T any](now, before []T, away func(T) bool) []T {
 }
 
 // rebind plans a live unit again. One that was built with no key goes on without, even if an index has come since.
-func (r *reader) rebind() (*Bound, error) {
-	b, err := r.bindInputs(false)
-	if err == nil && b.fingerprint() != r.cursor.Plan {
-		return r.bindInputs(r.cursor.KeyByIndex)
+func (c *cursor) rebind(bind func(keyByIndex bool) (*Bound, error)) (*Bound, error) {
+	b, err := bind(false)
+	if err == nil && b.fingerprint() != c.Plan {
+		return bind(c.KeyByIndex)
 	}
 	return b, err
 }
