@@ -1,7 +1,6 @@
 package warehouse
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -29,15 +28,12 @@ type planner struct {
 	reshaped []*Log
 	// time is when the source committed the batch's last transaction, if it says so.
 	time time.Time
-	// known is a time up to which every change had been given before the batch.
-	known time.Time
 	// binlog says that the stream is MySQL's, which can copy any of its tables.
 	binlog bool
 }
 
 // plan returns the tasks so far, and those that a batch calls for.
 func (p *planner) plan(ctx context.Context, b *tailrace.Batch) ([]task, error) {
-	p.known = cmp.Or(slices.MaxFunc([]time.Time{b.From.Time, p.recorded.Stream.Watermark}, time.Time.Compare), time.Now())
 	for events := b.Events; len(events) > 0; events = events[1:] {
 		e := events[0]
 		if e.Schema != nil {

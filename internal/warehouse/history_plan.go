@@ -41,17 +41,17 @@ func (p *planner) syncHistories(b *tailrace.Batch) {
 		name, _ := HistoryOf(h.Live.Schema.Name)
 		switch t := p.tableNamed(name); {
 		case t == nil && last[h.History.Of] != "":
-			p.revise(h, h.Live.Schema, &revision{Closes: true, At: eventTime(b, last[h.History.Of])})
+			p.revise(h, h.Live.Schema, &revision{Closes: true, At: p.eventTime(b, last[h.History.Of])})
 		case t == nil:
 		case t.Halted:
-			h.History.Paused = cmp.Or(h.History.Paused, p.known)
+			h.History.Paused = cmp.Or(h.History.Paused, p.known(b))
 		case t.target().Schema.Name == name:
 			missed := slices.ContainsFunc(b.Events, func(e tailrace.Event) bool { return e.Missed && e.Origin == t.Origin })
-			if missed && h.History.openGap(p.known) {
+			if missed && h.History.openGap(p.known(b)) {
 				p.showAt(h)
 			}
 			h.History.Paused = time.Time{}
-			p.followTable(h, t, eventTime(b, last[t.Origin]), last[t.Origin] != "")
+			p.followTable(h, t, p.eventTime(b, last[t.Origin]), last[t.Origin] != "")
 		}
 		if b.Seq == 0 {
 			p.showAt(h)
@@ -64,13 +64,24 @@ func (p *planner) syncHistories(b *tailrace.Batch) {
 	}
 }
 
-// eventTime returns the time from which a table has been as an event left it. For a copy that is only known to be before
-// all that the source has yet to give.
-func eventTime(b *tailrace.Batch, kind tailrace.EventKind) time.Time {
-	if (kind == tailrace.EndCopy || kind == tailrace.Repair) && b.Watermark.After(b.To.Time) {
-		return b.Watermark
+// known returns a time up to which the stream had given every change when a batch ended. Its last transaction may be the
+// one that a table could not take.
+func (p *planner) known(b *tailrace.Batch) time.Time {
+	if b.To.Time.After(b.From.Time) {
+		return b.To.Time.Add(-time.Microsecond)
+	} else if watermark := p.recorded.Stream.Watermark; watermark.After(b.From.Time) {
+		return watermark
 	}
-	return cmp.Or(b.To.Time, time.Now())
+	return cmp.Or(b.From.Time, time.Now())
+}
+
+// eventTime returns the time from which a table has been as an event left it. What a copy or a repair has found may have
+// happened at any time before.
+func (p *planner) eventTime(b *tailrace.Batch, kind tailrace.EventKind) time.Time {
+	if kind == tailrace.EndCopy || kind == tailrace.Repair {
+		return p.now()
+	}
+	return cmp.Or(b.To.Time, p.now())
 }
 
 // followTable revises a history if its table has other rows, or other columns.
@@ -80,7 +91,7 @@ func (p *planner) followTable(h, t *Table, at time.Time, refilled bool) {
 	case err != nil && !h.History.Unfit:
 		slog.Error("a history ends here", "table", h.Live.Schema.Name.String(), "cause", err)
 		h.History.Unfit = true
-		h.History.openGap(p.known)
+		h.History.openGap(p.known(b))
 		p.showAt(h)
 	case err != nil:
 	case t.settled() && (outdated || refilled):
@@ -105,7 +116,7 @@ func (p *planner) beginHistory(t *Table, b *tailrace.Batch, last tailrace.EventK
 	}
 	at := time.Now() // a table that was there before may be ahead of its stream, or behind its source
 	if last == tailrace.Create {
-		at = eventTime(b, last)
+		at = p.eventTime(b, last)
 	}
 	h := &Table{Origin: schema.Origin, Whole: true, History: &History{Of: t.Origin, Since: at}}
 	p.tables[h.Origin] = h

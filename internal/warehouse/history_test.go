@@ -46,7 +46,9 @@ func (a *annals) next(rows *tailrace.Rows, events ...tailrace.Event) *tailrace.B
 
 func (a *annals) commit(rows *tailrace.Rows, events ...tailrace.Event) {
 	a.Helper()
-	a.must(a.writer.Write(a.Context(), a.next(rows, events...)))
+	b := a.next(rows, events...)
+	a.writer.now = func() time.Time { return b.To.Time }
+	a.must(a.writer.Write(a.Context(), b))
 }
 
 // expectVersions takes each as its values, the seconds at which it began and ended, and whether it was deleted. It also

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"strconv"
+	"time"
 
 	"github.com/tailrace-io/tailrace"
 	"github.com/tailrace-io/tailrace/internal/clickhouse/chconn"
@@ -15,6 +16,8 @@ import (
 // server is the warehouse, as the streams and copies of one writer share it.
 type server struct {
 	store *progress.Store
+	// now dates what no source has dated.
+	now func() time.Time
 	// calendar and defaults are nil until identify has succeeded.
 	calendar *Calendar
 	defaults *defaults

@@ -36,7 +36,7 @@ func Open(c Config) (*Writer, error) {
 }
 
 func newWriter(sink *Sink, store *progress.Store) *Writer {
-	w := &Writer{Sink: sink, server: &server{store: store}, opened: time.Now(), timing: usualTiming, streams: map[string]*stream{}}
+	w := &Writer{Sink: sink, server: &server{store: store, now: time.Now}, opened: time.Now(), timing: usualTiming, streams: map[string]*stream{}}
 	w.inserter = &inserter{server: w.server, altered: &alterations{store: store, branch: sink.Branch}}
 	w.copies = newCopySink(w.inserter, sink.Branch)
 	return w

@@ -55,6 +55,18 @@ func TestHistoryEqualsSnapshots(t *testing.T) {
 		},
 		func() { p.Wait(); p.Must("resync", "{db}.t0") },
 		func() { p.Wait(); p.Must("resync", "{db}.t0"); write(); run.Kill(); run = p.Start() },
+		func() {
+			p.Wait()
+			p.Exec("SET sql_log_bin = 0; UPDATE t0 SET v = v + 1 WHERE id % 3 = 0")
+			p.Must("resync", "{db}.t0")
+			p.Wait()
+		},
+		func() {
+			p.Wait()
+			p.Exec("ALTER TABLE t0 MODIFY s VARCHAR(39), MODIFY id SMALLINT")
+			p.Wait()
+			p.Exec("ALTER TABLE t0 MODIFY id INT")
+		},
 		func() { p.Wait(); p.Exec("TRUNCATE t0; " + d.insert("t0", 100)) },
 		func() { p.Wait(); p.Exec("DROP TABLE t0; CREATE TABLE t0 " + shape + "; " + d.insert("t0", 100)) },
 		func() {
