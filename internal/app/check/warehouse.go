@@ -66,7 +66,9 @@ func (w *warehouseCheck) checkServer(ctx context.Context) {
 	w.Summary = "ClickHouse " + rows[0][0] + " at " + store.Place.Warehouse.Address
 	if w.config.Warehouse.Embedded {
 		w.Summary = "ClickHouse " + rows[0][0] + ", embedded in " + w.config.DataDir
-		if err := w.pipeline.Engine.CheckAccess(); err != nil {
+	}
+	if engine := w.pipeline.Engine; engine != nil {
+		if err := engine.CheckAccess(); err != nil {
 			w.Problem("%v", err)
 			return
 		}

@@ -21,7 +21,7 @@ type Oracle struct {
 }
 
 // Compare checks that a database has the same tables on both sides, each with its $rows and with nothing left of
-// other tables but their changelogs, which outlive them, and then compares each table.
+// other tables but their changelogs and dropped rows, which outlive them, and then compares each table.
 func (o Oracle) Compare(ctx context.Context, database string) error {
 	source, err := o.readMySQL(ctx, "SELECT table_name FROM information_schema.tables "+
 		"WHERE table_schema = ? AND table_type IN ('BASE TABLE', 'SYSTEM VERSIONED')", database)
@@ -35,7 +35,7 @@ func (o Oracle) Compare(ctx context.Context, database string) error {
 	var problems []error
 	tables, objects := source.column(0), target.column(0)
 	for _, object := range objects {
-		if !strings.HasSuffix(object, "$binlog") &&
+		if !strings.HasSuffix(object, "$binlog") && !strings.HasSuffix(object, "$dropped") &&
 			!slices.ContainsFunc(tables, func(t string) bool { return object == t || strings.HasPrefix(object, t+"$") }) {
 			problems = append(problems, fmt.Errorf("%s.%s is only in ClickHouse", database, object))
 		}
