@@ -27,6 +27,7 @@ var (
 			return nil, err
 		}
 		xml := strings.Replace(string(storage.Disk{Path: coldDir}.XML()), "insert>false<", "insert>true<", 1)
+		xml = strings.Replace(xml, "</clickhouse>", readerXML+"</clickhouse>", 1)
 		running, err = servers.StartClickHouse(context.Background(), servers.ClickHouseStorage(xml), servers.ClickHouseTimeZone("Asia/Kathmandu"))
 		return running, err
 	})

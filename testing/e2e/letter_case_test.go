@@ -59,7 +59,7 @@ func TestNamesThatKeepButIgnoreCase(t *testing.T) {
 	p.Exec("TRUNCATE NOTES; INSERT INTO notes VALUES (3); CREATE TABLE Gone (id INT PRIMARY KEY); DROP TABLE gone")
 	p.Wait()
 	p.EqualTable("Orders", "Items", "Notes")
-	expectRows(t, p, "SELECT name FROM system.tables WHERE database = '{db}' AND engine = 'View' ORDER BY name", "Items Notes Orders")
+	expectRows(t, p, "SELECT name FROM system.tables WHERE database = '{db}' AND engine = 'View' ORDER BY name", "Items Notes Notes$dropped Orders")
 	wantCopies(t, p, 1, "Orders", "Items")
 	wantCopies(t, p, 0, "Notes")
 
@@ -69,6 +69,6 @@ func TestNamesThatKeepButIgnoreCase(t *testing.T) {
 	p.Exec("DELETE FROM orders WHERE id = 2")
 	p.Wait("{db}.orders", "{db}.Items")
 	p.EqualTable("orders", "Items")
-	expectRows(t, p, "SELECT name FROM system.tables WHERE database = '{db}' AND engine = 'View' ORDER BY name", "Items Notes orders")
+	expectRows(t, p, "SELECT name FROM system.tables WHERE database = '{db}' AND engine = 'View' ORDER BY name", "Items Notes Notes$dropped orders")
 	wantCopies(t, p, 1, "orders")
 }

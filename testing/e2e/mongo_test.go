@@ -146,7 +146,7 @@ func testMongoCommands(s *mongoShop, set *servers.MongoServer) {
 
 	s.ok(nil, s.db.Drop(ctx))
 	s.CatchUp()
-	s.equalText("SELECT count() FROM system.tables WHERE database = '{db}_m'", "0")
+	s.equalText("SELECT count() FROM system.tables WHERE database = '{db}_m' AND NOT endsWith(name, '$dropped')", "0")
 }
 
 func mongoID(n int) any {

@@ -21,7 +21,7 @@ func wantText(t *testing.T, p *e2etest.Pipeline, query, want string) {
 func wantViews(t *testing.T, p *e2etest.Pipeline, names ...string) {
 	t.Helper()
 	wantText(t, p, "SELECT database || '.' || name AS n FROM system.tables "+
-		"WHERE startsWith(database, '{db}') AND engine = 'View' ORDER BY n", strings.Join(names, "\n"))
+		"WHERE startsWith(database, '{db}') AND engine = 'View' AND NOT endsWith(name, '$dropped') ORDER BY n", strings.Join(names, "\n"))
 }
 
 // wantCopies requires tables of the test's database to have been copied a number of times.
