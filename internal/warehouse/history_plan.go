@@ -51,7 +51,7 @@ func (p *planner) syncHistories(b *tailrace.Batch) {
 				p.showAt(h)
 			}
 			h.History.Paused = time.Time{}
-			p.followTable(h, t, p.eventTime(b, last[t.Origin]), last[t.Origin] != "")
+			p.followTable(h, t, b, last[t.Origin])
 		}
 		if b.Seq == 0 {
 			p.showAt(h)
@@ -84,8 +84,10 @@ func (p *planner) eventTime(b *tailrace.Batch, kind tailrace.EventKind) time.Tim
 	return cmp.Or(b.To.Time, p.now())
 }
 
-// followTable revises a history if its table has other rows, or other columns.
-func (p *planner) followTable(h, t *Table, at time.Time, refilled bool) {
+// followTable revises a history if its table has other columns, or has been given other rows by the last of a batch's
+// events, which may be none.
+func (p *planner) followTable(h, t *Table, b *tailrace.Batch, last tailrace.EventKind) {
+	at := p.eventTime(b, last)
 	schema, err := HistorySchema(t.target().Schema)
 	switch outdated := h.Halted || h.History.Unfit || !h.Live.Schema.Equal(schema) || h.History.Of != t.Origin; {
 	case err != nil && !h.History.Unfit:
@@ -94,7 +96,7 @@ func (p *planner) followTable(h, t *Table, at time.Time, refilled bool) {
 		h.History.openGap(p.known(b))
 		p.showAt(h)
 	case err != nil:
-	case t.settled() && (outdated || refilled):
+	case t.settled() && (outdated || last != ""):
 		h.History.Of = t.Origin
 		p.revise(h, schema, &revision{Table: t.Live, Closes: true, At: at})
 	case outdated: // so that it takes the changes that come during the copy

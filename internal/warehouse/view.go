@@ -82,9 +82,9 @@ func (f field) nullSafe(value string) []string {
 
 // viewSettings returns what ends the query of a table's view, against the settings under which a reader would get other rows.
 func (d *defaults) viewSettings(settled bool) string {
-	settings := " SETTINGS apply_deleted_mask = 1"
+	settings := " SETTINGS apply_deleted_mask = 1, apply_mutations_on_fly = 0"
 	if d.hasExactIndexes {
-		settings += ", use_skip_indexes_if_final_exact_mode = 1, apply_mutations_on_fly = 0"
+		settings += ", use_skip_indexes_if_final_exact_mode = 1"
 	}
 	if settled {
 		settings += ", final = 0, use_query_cache = 0, enable_global_with_statement = 1, " +
