@@ -72,7 +72,9 @@ func (s *settling) run(ctx context.Context) error {
 	}
 	// Within a part, rows with one key and version are neighbours.
 	stamp := fmt.Sprintf("%d + _block_number %% 16777216 * 256 + _part_offset %% 256", uint64(s.id)<<32)
-	if err := s.mutate(ctx, stampColumn+" = "+stamp, fmt.Sprintf("%s = %d", stateColumn, stateUnsettled)); err != nil {
+	// The state is set too, since ClickHouse 25.8 cannot index it where it is only a default.
+	unsettled := fmt.Sprintf("%s = %d", stateColumn, stateUnsettled)
+	if err := s.mutate(ctx, stampColumn+" = "+stamp+", "+unsettled, unsettled); err != nil {
 		return err
 	}
 	if err := s.markSuperseded(ctx, s.sortValues(fields), number(rows[0][0]) <= mostLookedUp); err != nil {
@@ -115,8 +117,9 @@ func (s *settling) markSuperseded(ctx context.Context, values []string, few bool
 	list := tailrace.Name{Database: progress.Database, Table: supersededPrefix + newID()}
 	definition := s.store.DDL.Definition(chddl.Table{
 		Replacing: true, OrderBy: "(" + strings.Join(names, ", ") + ")", Settings: s.store.DDL.Settings(), Comment: StampOf(s.store.Pipeline, s.name).String(),
+		As: superseded + spillSettings,
 	})
-	err := s.exec(ctx, "CREATE TABLE "+chconn.QuoteName(list)+" "+definition+" AS "+superseded+spillSettings)
+	err := s.exec(ctx, "CREATE TABLE "+chconn.QuoteName(list)+" "+definition)
 	var listed [][]string
 	if err == nil {
 		listed, err = s.store.Pool.Query(ctx, "SELECT '' FROM "+chconn.QuoteName(list)+" LIMIT 1")
@@ -125,24 +128,22 @@ func (s *settling) markSuperseded(ctx context.Context, values []string, few bool
 		err = s.mutate(ctx, fmt.Sprintf("%s = %d", stateColumn, stateSuperseded),
 			fmt.Sprintf("(%s, %s, %s) IN %s", key, VersionColumn, stampColumn, chconn.QuoteName(list)))
 	}
-	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
-	defer cancel()
-	return errors.Join(err, dropScratch(last, s.store.DDL, list, err != nil))
-}
-
-// dropScratch drops a table of the warehouse's own. A mutation that may still need it is ended first, since it would fail for ever.
-func dropScratch(ctx context.Context, ddl chddl.Server, table tailrace.Name, needed bool) error {
-	if needed {
-		if err := ddl.Exec(ctx, "KILL MUTATION WHERE position(command, "+chconn.Literal(table.Table)+") > 0 FORMAT Null"); err != nil && !denied(err) {
-			return err
-		}
+	if len(listed) > 0 && err != nil { // a mutation may be left that needs it, so it waits for the sweep
+		return err
 	}
-	return ddl.Drop(ctx, table)
+	return errors.Join(err, s.store.DDL.Drop(ctx, list))
 }
 
-// mutate returns once every part has been changed.
+// mutate returns once every part has been changed. One that fails is ended, since it would hold up all later ones.
 func (s *settling) mutate(ctx context.Context, set, where string) error {
-	return s.exec(ctx, chddl.Alter(s.Table, "UPDATE "+set+" WHERE "+where))
+	err := s.exec(ctx, chddl.Alter(s.Table, "UPDATE "+set+" WHERE "+where))
+	if err == nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+	defer cancel()
+	return errors.Join(err, s.store.DDL.EndMutations(ctx, fmt.Sprintf("database = %s AND table = %s AND position(command, '$stamp') > 0",
+		chconn.Literal(s.Table.Database), chconn.Literal(s.Table.Table))))
 }
 
 // exec runs a statement unless the writer has been replaced, after which the name may be another table's.

@@ -8,11 +8,12 @@ import (
 	"time"
 
 	"github.com/tailrace-io/tailrace"
+	"github.com/tailrace-io/tailrace/internal/clickhouse/chconn"
 	"github.com/tailrace-io/tailrace/internal/state/progress"
 )
 
 // sweep drops what a crash or a replaced writer has left in the warehouse's own database: the stream's shadow tables,
-// repairs, lists and segments that its state does not name, and the snapshots older than minAge that no record does. No task
+// repairs, lists, dropped rows and segments that its state does not name, and the snapshots older than minAge that no record does. No task
 // may be left to run.
 func (a *auditor) sweep(ctx context.Context, minAge time.Duration) error {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
@@ -50,7 +51,12 @@ func (a *auditor) sweep(ctx context.Context, minAge time.Duration) error {
 			continue
 		}
 		slog.Info("dropping a table that was left behind", "source", a.name, "table", name.String())
-		if err := dropScratch(ctx, a.objects.ddl, name, strings.HasPrefix(name.Table, supersededPrefix)); err != nil {
+		if strings.HasPrefix(name.Table, supersededPrefix) { // without which its mutation would fail for ever
+			if err := a.objects.ddl.EndMutations(ctx, "position(command, "+chconn.Literal(name.Table)+") > 0"); err != nil && !denied(err) {
+				return err
+			}
+		}
+		if err := a.objects.ddl.Drop(ctx, name); err != nil {
 			return err
 		}
 	}

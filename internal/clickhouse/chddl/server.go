@@ -62,6 +62,11 @@ func (s Server) drop(ctx context.Context, names []tailrace.Name, mode string) er
 	return nil
 }
 
+// EndMutations ends those that meet a condition on system.mutations, and leaves each part as it is by then.
+func (s Server) EndMutations(ctx context.Context, where string) error {
+	return s.Exec(ctx, "KILL MUTATION WHERE "+where+" FORMAT Null")
+}
+
 // Lock is held until it is released or lost. It never outlives its process.
 type Lock interface {
 	Lost() bool

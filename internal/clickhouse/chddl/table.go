@@ -19,6 +19,8 @@ type Table struct {
 	PartitionBy, OrderBy, TTL string
 	Settings                  Settings
 	Comment                   string
+	// As, in the place of Columns, is a query that gives both those and the rows.
+	As string
 }
 
 // Definition returns what follows the name in a CREATE TABLE.
@@ -38,6 +40,9 @@ func (Server) Definition(t Table) string {
 		if clause[1] != "" {
 			definition += " " + clause[0] + " " + clause[1]
 		}
+	}
+	if t.As != "" {
+		definition += " AS (" + t.As + ")"
 	}
 	if t.Comment != "" {
 		definition += " COMMENT " + chconn.Literal(t.Comment)
