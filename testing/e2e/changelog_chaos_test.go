@@ -17,7 +17,7 @@ import (
 )
 
 func init() {
-	chaosAddOns = append(chaosAddOns, chaosAddOn{"tables: {'{db}.??': {changelog: {lifetime: 5m}}}", followChangelogs})
+	chaosAddOns = append(chaosAddOns, chaosAddOn{config: "tables: {'{db}.??': {changelog: {lifetime: 5m}}}", start: followChangelogs})
 }
 
 // auditEvery is far less than the changelogs' lifetime, so that each record is seen. They expire, since otherwise

@@ -26,8 +26,8 @@ const checkEvery = 5
 
 // A chaosAddOn puts another feature through TestChaos.
 type chaosAddOn struct {
-	// config is laid over the pipeline's.
-	config string
+	// config is laid over the pipeline's, and script, if there is one, is run before it starts.
+	config, script string
 	// start is called once the first run has begun. It returns a check, which is called whenever the workload is
 	// paused and the tables have been found equal, the last time with final set.
 	start func(c *chaos) (check func(final bool))
@@ -112,6 +112,7 @@ func TestChaos(t *testing.T) {
 		"warehouse: {url: 'clickhouse://default@%s'}}", c.source.Addr(), c.warehouse.Addr())}
 	for _, addOn := range chaosAddOns {
 		config = append(config, addOn.config)
+		p.Exec(cmp.Or(addOn.script, "DO 0"))
 	}
 	onTop, checkOnTop := c.onTopOfTheFamily()
 	p.Configure(append(config, unverified, onTop)...)

@@ -10,7 +10,14 @@ import (
 )
 
 func init() {
-	chaosAddOns = append(chaosAddOns, chaosAddOn{"tables: {'{db}.accounts': {final: false}}", watchTransfers})
+	var accounts []string
+	for id := range 20 {
+		accounts = append(accounts, fmt.Sprintf("(%d, 100)", id))
+	}
+	chaosAddOns = append(chaosAddOns, chaosAddOn{
+		config: "tables: {'{db}.accounts': {final: false}}", start: watchTransfers,
+		script: "CREATE TABLE accounts (id INT PRIMARY KEY, amount INT NOT NULL); INSERT INTO accounts VALUES " + strings.Join(accounts, ", "),
+	})
 }
 
 // transferSteps move money between accounts, which also change their numbers.
@@ -24,14 +31,7 @@ var transferSteps = []chaosStep{{"transfer", 1, func(d dice) string {
 // watchTransfers counts and sums a settled table all the time, and must never see another total.
 func watchTransfers(c *chaos) func(final bool) {
 	const total = "20\t2000"
-	var accounts []string
-	for id := range 20 {
-		accounts = append(accounts, fmt.Sprintf("(%d, 100)", id))
-	}
-	c.load.paused(func() {
-		c.Exec("CREATE TABLE accounts (id INT PRIMARY KEY, amount INT NOT NULL); INSERT INTO accounts VALUES " + strings.Join(accounts, ", "))
-		c.Wait()
-	})
+	c.Wait("{db}.accounts")
 	c.load.session(c.t, dice{rand.New(rand.NewPCG(c.Uint64(), 0))}, "", transferSteps, 30*time.Millisecond)
 	var (
 		reading        sync.WaitGroup
