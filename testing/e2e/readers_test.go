@@ -78,7 +78,9 @@ func TestEmbeddedWarehouseServesItsUsers(t *testing.T) {
 	configure("'{db}_dw.*'")
 	refusedWith(t, p.Command("run", "--until-caught-up"), "which it reads only when it starts")
 	serve.Terminate()
-	p.Spawn("serve").WaitLog("keeping the embedded warehouse up")
+	serve = p.Spawn("serve")
+	defer serve.Terminate() // which waits for the warehouse to let go of its folder
+	serve.WaitLog("keeping the embedded warehouse up")
 	if got := askAs(t, port, "analyst", password, p.Expand("SELECT * FROM {db}.t")); !strings.HasPrefix(got, "Code: 497") {
 		t.Errorf("a name that was taken away gave %q", got)
 	}

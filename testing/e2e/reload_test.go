@@ -228,6 +228,7 @@ func TestRandomReloads(t *testing.T) {
 			t.Errorf("%s has been copied %d times", name, table.Copies)
 		}
 	}
+	run.Terminate() // which waits for the warehouse to let go of its folder
 }
 
 // wantRows compares the output of tailrace sql with MySQL's rows, in any order. Their decimals must be whole.
