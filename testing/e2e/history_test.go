@@ -87,7 +87,7 @@ func TestHistoryEqualsSnapshots(t *testing.T) {
 		p.EqualQuery(then, "SELECT id, v, s FROM {db}.`t0$at`(time = '"+at+"')")
 		p.EqualQuery(then, fmt.Sprintf("WITH toDateTime64('%s', 6, 'Asia/Tokyo') AS at SELECT id, v, s FROM {db}.`t0$history` WHERE _valid_from <= at AND ifNull(_valid_to > at, 1)", at))
 	}
-	p.EqualQuery("SELECT id, v, s FROM t0", "SELECT id, v, s FROM {db}.`t0$history` WHERE _valid_to IS NULL")
+	p.EqualQuery("SELECT id, v, s FROM {db}.t0", "SELECT id, v, s FROM {db}.`t0$history` WHERE _valid_to IS NULL")
 	const unended = "SELECT count() FROM {db}.`t0$history` WHERE _valid_to IS NOT NULL AND NOT _deleted AND (id, _valid_to) NOT IN (SELECT id, _valid_from FROM {db}.`t0$history`)"
 	if got := p.Query(unended); got != "0" {
 		t.Errorf("%s versions have ended with neither a successor nor a delete", got)
