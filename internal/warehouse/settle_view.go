@@ -2,6 +2,7 @@ package warehouse
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/tailrace-io/tailrace/internal/clickhouse/chconn"
@@ -25,7 +26,7 @@ const mostUnsettled = 250_000
 
 // settledView is that query. GLOBAL only keeps the server from testing the keys before the reader's own conditions.
 const settledView = `SELECT * FROM (
-  SELECT {columns} FROM {table} WHERE ignore({before})
+  SELECT {empty} WHERE ignore({before})
   UNION ALL
   SELECT {columns} FROM {table} WHERE if({recent}.1 = 0, {current}, {current} AND ({key}) GLOBAL NOT IN {keys})
   UNION ALL
@@ -46,12 +47,13 @@ func (s *Storage) settledSQL(fields []field) string {
 	before, after := fmt.Sprintf(parts, table, "= 0"), fmt.Sprintf(parts, table, "< 1")
 	recent := fmt.Sprintf("(SELECT (count(), min(%s)) FROM %s WHERE %s)", VersionColumn, table, unsettled)
 	listed := fmt.Sprintf("%s.1 BETWEEN 1 AND %d AND has(%s, _part)", recent, mostUnsettled, before)
-	columns := chconn.List(fields, field.quoted)
 	if s.Member != "" {
-		columns += ", " + MemberColumn
+		fields = append(slices.Clip(fields), field{MemberColumn, Type{Base: stringType, Low: true}})
 	}
+	// These are no constants, with which the server might work out a reader's expression, and fail.
+	empty := chconn.List(fields, func(f field) string { return "materialize(" + emptySQL(f.typ) + ") AS " + f.quoted() })
 	return strings.NewReplacer(
-		"{before}", before, "{recent}", recent, "{table}", table, "{columns}", columns, "{version}", VersionColumn,
+		"{before}", before, "{recent}", recent, "{table}", table, "{columns}", chconn.List(fields, field.quoted), "{empty}", empty, "{version}", VersionColumn,
 		"{key}", key, "{sortKey}", chconn.List(s.sortKey(), chconn.Quote), "{counts}", s.counts(), "{listed}", listed,
 		"{unsettled}", unsettled, "{current}", fmt.Sprintf("%s = %d", stateColumn, stateCurrent),
 		"{keys}", fmt.Sprintf("(SELECT %s FROM %s WHERE %s AND %s)", key, table, listed, unsettled),

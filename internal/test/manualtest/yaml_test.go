@@ -8,6 +8,7 @@ import (
 
 	"github.com/tailrace-io/tailrace"
 	"github.com/tailrace-io/tailrace/internal/app/config"
+	"github.com/tailrace-io/tailrace/internal/app/control"
 	"github.com/tailrace-io/tailrace/internal/transform/changetext"
 )
 
@@ -16,6 +17,7 @@ const shop = `
 table shop.orders key=id id:int32 customer_id:int32 total:decimal(10,2) status:text created_at:datetime
 table shop.customers key=id id:int32 name:text region:text
 table shop.items key=id id:int32 order_id:int32 product_id:int32 quantity:int32 sku:text
+table shop.prices key=id id:int32 price:decimal(10,2)
 table shop.products key=id id:int32 title:text
 table dwd.order_facts key=id id:int32 total:decimal(10,2) created_at:datetime region:text`
 
@@ -73,6 +75,9 @@ func TestConfigurationsLoadAndLayersArePlanned(t *testing.T) {
 			for _, layer := range c.Layers {
 				if layer.Refreshed() {
 					continue
+				}
+				for _, input := range layer.Reads {
+					control.AddHistory(schemas, input)
 				}
 				plan, err := layer.Definition.Bind(schemas, time.UTC)
 				if err != nil {
