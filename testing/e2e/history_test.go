@@ -63,9 +63,9 @@ func TestHistoryEqualsSnapshots(t *testing.T) {
 		},
 		func() {
 			p.Wait()
-			p.Exec("ALTER TABLE t0 MODIFY s VARCHAR(39), MODIFY id SMALLINT")
+			p.Exec("ALTER TABLE t0 MODIFY v SMALLINT NOT NULL")
 			p.Wait()
-			p.Exec("ALTER TABLE t0 MODIFY id INT")
+			p.Exec("ALTER TABLE t0 MODIFY v INT NOT NULL")
 		},
 		func() { p.Wait(); p.Exec("TRUNCATE t0; " + d.insert("t0", 100)) },
 		func() { p.Wait(); p.Exec("DROP TABLE t0; CREATE TABLE t0 " + shape + "; " + d.insert("t0", 100)) },
