@@ -49,6 +49,9 @@ const (
 	supersededPrefix = "superseded_"
 )
 
+// stateIs is both a condition and an assignment.
+func stateIs(state int) string { return fmt.Sprintf("%s = %d", stateColumn, state) }
+
 // settling is one round of that on one table.
 type settling struct {
 	*owner
@@ -66,21 +69,21 @@ func (s *settling) run(ctx context.Context) error {
 	if err := s.prepare(ctx); err != nil {
 		return err
 	}
-	rows, err := s.store.Pool.Query(ctx, fmt.Sprintf("SELECT toString(count()) FROM %s WHERE %s = %d", chconn.QuoteName(s.Table), stateColumn, stateUnsettled))
+	unsettled := stateIs(stateUnsettled)
+	rows, err := s.store.Pool.Query(ctx, "SELECT toString(count()) FROM "+chconn.QuoteName(s.Table)+" WHERE "+unsettled)
 	if err != nil || rows[0][0] == "0" {
 		return err
 	}
 	// Within a part, rows with one key and version are neighbours.
 	stamp := fmt.Sprintf("%d + _block_number %% 16777216 * 256 + _part_offset %% 256", uint64(s.id)<<32)
 	// The state is set too, since ClickHouse 25.8 cannot index it where it is only a default.
-	unsettled := fmt.Sprintf("%s = %d", stateColumn, stateUnsettled)
 	if err := s.mutate(ctx, stampColumn+" = "+stamp+", "+unsettled, unsettled); err != nil {
 		return err
 	}
 	if err := s.markSuperseded(ctx, s.sortValues(fields), number(rows[0][0]) <= mostLookedUp); err != nil {
 		return err
 	}
-	return s.mutate(ctx, fmt.Sprintf("%s = %d", stateColumn, stateCurrent), s.stamped())
+	return s.mutate(ctx, stateIs(stateCurrent), s.stamped())
 }
 
 // prepare gives a table what only a settled one needs. All the rows that it has then are unsettled.
@@ -96,7 +99,7 @@ func (s *settling) prepare(ctx context.Context) error {
 }
 
 func (s *settling) stamped() string {
-	return fmt.Sprintf("%s = %d AND bitShiftRight(%s, 32) = %d", stateColumn, stateUnsettled, stampColumn, s.id)
+	return fmt.Sprintf("%s AND bitShiftRight(%s, 32) = %d", stateIs(stateUnsettled), stampColumn, s.id)
 }
 
 // markSuperseded lists the rows first, since a mutation that fails would hold up all later ones. Few says that the
@@ -125,8 +128,7 @@ func (s *settling) markSuperseded(ctx context.Context, values []string, few bool
 		listed, err = s.store.Pool.Query(ctx, "SELECT '' FROM "+chconn.QuoteName(list)+" LIMIT 1")
 	}
 	if len(listed) > 0 {
-		err = s.mutate(ctx, fmt.Sprintf("%s = %d", stateColumn, stateSuperseded),
-			fmt.Sprintf("(%s, %s, %s) IN %s", key, VersionColumn, stampColumn, chconn.QuoteName(list)))
+		err = s.mutate(ctx, stateIs(stateSuperseded), fmt.Sprintf("(%s, %s, %s) IN %s", key, VersionColumn, stampColumn, chconn.QuoteName(list)))
 	}
 	if len(listed) > 0 && err != nil { // a mutation may be left that needs it, so it waits for the sweep
 		return err

@@ -41,7 +41,7 @@ SELECT {columns} FROM {table} FINAL WHERE NOT ({agreed}) AND {counts}`
 // settledSQL returns a query of the rows that FINAL would leave, in a table that has some fields.
 func (s *Storage) settledSQL(fields []field) string {
 	table, key := chconn.QuoteName(s.Table), strings.Join(s.sortValues(fields), ", ")
-	unsettled := fmt.Sprintf("%s = %d", stateColumn, stateUnsettled)
+	unsettled := stateIs(stateUnsettled)
 	// The server works out a scalar once, wherever its text stands. So the two lists differ in theirs.
 	const parts = "(SELECT groupArray(_part) FROM %s WHERE _part_offset %s SETTINGS apply_deleted_mask = 0, apply_mutations_on_fly = 0, final = 0)"
 	before, after := fmt.Sprintf(parts, table, "= 0"), fmt.Sprintf(parts, table, "< 1")
@@ -55,7 +55,7 @@ func (s *Storage) settledSQL(fields []field) string {
 	return strings.NewReplacer(
 		"{before}", before, "{recent}", recent, "{table}", table, "{columns}", chconn.List(fields, field.quoted), "{empty}", empty, "{version}", VersionColumn,
 		"{key}", key, "{sortKey}", chconn.List(s.sortKey(), chconn.Quote), "{counts}", s.counts(), "{listed}", listed,
-		"{unsettled}", unsettled, "{current}", fmt.Sprintf("%s = %d", stateColumn, stateCurrent),
+		"{current}", stateIs(stateCurrent),
 		"{keys}", fmt.Sprintf("(SELECT %s FROM %s WHERE %s AND %s)", key, table, listed, unsettled),
 		"{agreed}", fmt.Sprintf("%s.1 <= %d AND notEmpty(%s) AND hasAll(%s, %[3]s) AND getSetting('enable_analyzer')", recent, mostUnsettled, before, after),
 	).Replace(settledView)
