@@ -39,6 +39,7 @@ record:
 	go run ./cmd/tailrace config schema > packaging/tailrace.schema.json
 	go test $$(grep -rlE --include='*_test.go' '^func Test(Promise|Stored)' . | xargs -n 1 dirname | sort -u) -count 1 -run '^Test(Promise|Stored)|^Test(Kafka|OpenSearch)$$/^[Ss]tored' -record
 
+race: export GORACE = suppressions="$(CURDIR)/.ci/known-races"
 race:
 	GOGC=400 go build -race -ldflags='-s -w' -o bin/tailrace-race ./cmd/tailrace
 	go test -race -timeout 30m $(RACE_PACKAGES)

@@ -154,6 +154,7 @@ func (s *prismServer) dial() (*grpc.ClientConn, error) {
 	return grpc.NewClient("passthrough:///prism",
 		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return s.pipe.DialContext(ctx) }),
 		grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithStreamInterceptor(guardControl),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)))
 }
 

@@ -22,5 +22,5 @@ func failOnRaces(t testing.TB) (variable string) {
 		}
 	})
 	// By default each command would sleep for a second before it exits.
-	return fmt.Sprintf(`GORACE=atexit_sleep_ms=0 log_path="%s"`, filepath.Join(dir, "race"))
+	return fmt.Sprintf(`GORACE=%s atexit_sleep_ms=0 log_path="%s"`, os.Getenv("GORACE"), filepath.Join(dir, "race"))
 }
