@@ -32,7 +32,7 @@ quick:
 # The first run fetches the servers that the tests start. Go's test cache cannot see the program that some tests build.
 # The end-to-end tests take longest and often wait, so they start first, and three at a time.
 test:
-	go test -count 1 -timeout 60m -parallel 3 ./testing/e2e ./...
+	go test -vet=off -count 1 -timeout 60m -parallel 3 ./testing/e2e ./...
 
 # Brings the JSON Schema up to date, adds new names to the lists in internal/test/promise, and writes the fixtures of new formats.
 record:
@@ -42,8 +42,8 @@ record:
 race: export GORACE = suppressions="$(CURDIR)/.ci/known-races"
 race:
 	GOGC=400 go build -race -ldflags='-s -w' -o bin/tailrace-race ./cmd/tailrace
-	go test -race -timeout 30m $(RACE_PACKAGES)
-	TAILRACE_BINARY="$(CURDIR)/bin/tailrace-race" go test -count 1 -timeout 30m -parallel 3 ./testing/e2e -run '^($(RACE_TESTS))$$'
+	go test -vet=off -race -timeout 30m $(RACE_PACKAGES)
+	TAILRACE_BINARY="$(CURDIR)/bin/tailrace-race" go test -vet=off -count 1 -timeout 30m -parallel 3 ./testing/e2e -run '^($(RACE_TESTS))$$'
 
 lint:
 	test -x "$(LINT)" || GOBIN="$$(dirname "$(LINT)")" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)

@@ -99,6 +99,7 @@ func (l *Log) MakeSnapshot(ctx context.Context, store *progress.Store, head *Hea
 		Settings: usual.shortLived(), Comment: Stamp{Format: format, Pipeline: store.Pipeline}.String(),
 	})}
 	later := fmt.Sprintf("bsn > %d AND %s", bsn, head.complete())
+	var corrections []string
 	if snapshot.keyless() {
 		signed := fmt.Sprintf("SELECT %s, if(%s, 1, -1) AS `$side` FROM %s", names, retracts, recordsSQL(era, later))
 		if rows != nil {
@@ -115,12 +116,20 @@ func (l *Log) MakeSnapshot(ctx context.Context, store *progress.Store, head *Hea
 			statements = append(statements, into+fmt.Sprintf("SELECT row_number() OVER (), 1, `$version`, %s FROM (SELECT %s AS `$version`, %s FROM %s) WHERE %s",
 				names, VersionColumn, named(rows.storedValues(), snapshot.neutral()), rows.LiveRows(), mine)+copySettings)
 		}
-		statements = append(statements,
+		corrections = append(corrections,
 			into+fmt.Sprintf("SELECT %d + row_number() OVER (), %s, greatest(version, 1) - 1, %s FROM %s WHERE %s",
 				correction, retracts, names, snapshot.firstRecordsSQL(recordsSQL(era, later)), mine)+spillSettings,
 			fmt.Sprintf("DELETE FROM %s WHERE n < %d AND (%s) IN (SELECT %[3]s FROM %[1]s WHERE n >= %[2]d)", table, correction, key))
 	}
-	if err := store.DDL.Serial("tailrace-"+snapshot.Table.Table).Exec(ctx, statements...); err != nil {
+	ddl := store.DDL.Serial("tailrace-" + snapshot.Table.Table)
+	var changed [][]string
+	if err = ddl.Exec(ctx, statements...); err == nil && corrections != nil {
+		changed, err = store.Pool.Query(ctx, "SELECT '' FROM "+recordsSQL(era, later)+" LIMIT 1")
+	}
+	if len(changed) > 0 {
+		err = ddl.Exec(ctx, corrections...)
+	}
+	if err != nil {
 		return nil, fmt.Errorf("read %s as of BSN %d: %w", l.Name, bsn, err)
 	}
 	return &Snapshot{Storage: &snapshot}, nil

@@ -85,7 +85,7 @@ func (p *Pipeline) Wait(ctx context.Context, o WaitOptions) error {
 			p.Store.Await(ctx, view, pause)
 		}
 		if !o.Own {
-			pause = min(max(20*time.Millisecond, time.Since(w.began)/20), 250*time.Millisecond)
+			pause = min(max(20*time.Millisecond, time.Since(w.began)/10), 250*time.Millisecond)
 		}
 	}
 }

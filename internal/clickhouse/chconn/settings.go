@@ -44,6 +44,8 @@ var settings = []ch.Setting{
 	{Key: "send_profile_events", Value: "0"},
 	// The server would compile a small query anew for each set of constants that it sees a few times.
 	{Key: "compile_expressions", Value: "0"},
+	// Most of our queries read a few small parts, which costs less than handing them to another thread.
+	{Key: "local_filesystem_read_method", Value: "pread"},
 }
 
 // since gives the release, as 100 × major + minor, of the settings that not every supported server has. A server that lacks

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"reflect"
 	"time"
 
 	"github.com/ClickHouse/ch-go/proto"
@@ -29,21 +31,20 @@ func (p *Pool) Exec(ctx context.Context, id, statement string) error {
 	}
 }
 
-// Query returns the whole of a small result, every column of which is a String.
+// Query returns the whole of a small result as text. Each of its columns is a String or an integer.
 func (p *Pool) Query(ctx context.Context, query string) (result [][]string, _ error) {
 	err := p.statement(ctx, "", clickhouse.Settings{"log_queries": 0}, func(ctx context.Context, conn clickhouse.Conn) error {
 		rows, err := conn.Query(ctx, query)
 		if err != nil {
 			return err
 		}
-		cells := make([]any, len(rows.Columns()))
+		var cells []any
+		for _, column := range rows.ColumnTypes() {
+			cells = append(cells, reflect.New(column.ScanType()).Interface())
+		}
 		for err == nil && rows.Next() {
-			row := make([]string, len(cells))
-			for i := range row {
-				cells[i] = &row[i]
-			}
 			err = rows.Scan(cells...)
-			result = append(result, row)
+			result = append(result, texts(cells))
 		}
 		return cmp.Or(rows.Close(), err)
 	})
@@ -51,6 +52,17 @@ func (p *Pool) Query(ctx context.Context, query string) (result [][]string, _ er
 		return nil, err
 	}
 	return result, nil
+}
+
+// texts returns what some pointers lead to. NULL is empty.
+func texts(cells []any) []string {
+	row := make([]string, len(cells))
+	for i, cell := range cells {
+		if value := reflect.Indirect(reflect.ValueOf(cell).Elem()); value.IsValid() {
+			row[i] = fmt.Sprint(value)
+		}
+	}
+	return row
 }
 
 // statement runs something through clickhouse-go, with some settings besides the usual ones.

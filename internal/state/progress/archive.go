@@ -11,7 +11,7 @@ const ArchivePrefix = "archive/"
 // PutAndRead is Put for records that no branch may act on before the server has shown them. A view then holds them
 // only together with any claim that came first.
 func (s *Store) PutAndRead(ctx context.Context, records ...*Record) error {
-	if err := s.backend.insert(ctx, records); err != nil {
+	if err := s.writes.insert(ctx, s.backend, records); err != nil {
 		return fmt.Errorf("record progress: %w", err)
 	}
 	_, err := s.View(ctx, 0)

@@ -57,15 +57,20 @@ func (s clickHouse) insert(ctx context.Context, records []*Record) error {
 
 // fetch reads every record in one query, leaving out the large values that are known already.
 func (s clickHouse) fetch(ctx context.Context, known *View) (map[string]*Record, error) {
-	value := "value"
+	var large []string
 	for _, r := range known.records {
 		if len(r.Value) > largeValue {
-			value = fmt.Sprintf("if(key = %s AND revision = %d, '', %s)", chconn.Literal(r.Key), r.Revision, value)
+			large = append(large, fmt.Sprint(r.Revision, " ", r.Key))
 		}
 	}
-	rows, err := s.Pool.Query(ctx, "SELECT key, toString(revision), toString(format), "+value+
-		", toString(dateDiff('millisecond', updated, now64(3))) FROM "+chconn.QuoteName(table)+
-		" FINAL WHERE pipeline = "+chconn.Literal(s.Pipeline)+" AND NOT startsWith(key, '"+ArchivePrefix+"') AND value != '' SETTINGS max_threads = 1")
+	value := "value"
+	if large != nil {
+		value = "if(has([" + chconn.List(large, chconn.Literal) + "], concat(toString(revision), ' ', key)), '', value)"
+	}
+	// Every part of a pipeline polls this, and each function or step in it adds a tenth to its cost.
+	rows, err := s.Pool.Query(ctx, "SELECT key, revision, format, "+value+", dateDiff('millisecond', updated, now64(3)) FROM "+chconn.QuoteName(table)+
+		" FINAL WHERE pipeline = "+chconn.Literal(s.Pipeline)+" AND NOT startsWith(key, '"+ArchivePrefix+"') AND value != ''"+
+		" SETTINGS max_threads = 1, optimize_move_to_prewhere = 0")
 	if err != nil && !Missing(err) {
 		return nil, err
 	}

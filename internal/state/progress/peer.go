@@ -49,7 +49,7 @@ func (s *Store) ViewWithPeers(ctx context.Context, maxAge time.Duration, peers [
 
 // AddPeers returns a view that also has those of some peers, as they were at most maxAge ago.
 func (s *Store) AddPeers(ctx context.Context, v *View, maxAge time.Duration, peers []string) (*View, error) {
-	joined := &View{read: v.read, records: v.records}
+	joined := &View{read: v.read, records: v.records, derived: v.derived}
 	for _, name := range peers {
 		peer, err := s.Peer(name).View(ctx, maxAge)
 		if err != nil {

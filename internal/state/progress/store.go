@@ -102,6 +102,7 @@ type Store struct {
 	Pool    *chconn.Pool
 	DDL     chddl.Server
 	backend backend
+	writes  *grouper
 
 	users    int // guarded by open
 	draining atomic.Bool
@@ -117,7 +118,10 @@ type Store struct {
 }
 
 func newStore(p tailrace.Progress, place Place) *Store {
-	return &Store{Progress: p, Place: place, refreshing: make(chan struct{}, 1), view: &View{}, changed: make(chan struct{}), peers: map[string]*Store{}}
+	return &Store{
+		Progress: p, Place: place, writes: newGrouper(), refreshing: make(chan struct{}, 1),
+		view: newView(time.Time{}, map[string]*Record{}), changed: make(chan struct{}), peers: map[string]*Store{},
+	}
 }
 
 // backend keeps the records of one pipeline, and the lock of its local run.
@@ -193,7 +197,7 @@ func (s *Store) Put(ctx context.Context, records ...*Record) error {
 			return err
 		}
 	}
-	if err := s.backend.insert(ctx, records); err != nil {
+	if err := s.writes.insert(ctx, s.backend, records); err != nil {
 		s.interrupted.Store(true)
 		return fmt.Errorf("record progress: %w", err)
 	}
@@ -211,10 +215,11 @@ func (s *Store) Put(ctx context.Context, records ...*Record) error {
 func (s *Store) update(change func(*View)) *View {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	v := &View{read: s.view.read, records: map[string]*Record{}}
-	maps.Copy(v.records, s.view.records)
+	v := newView(s.view.read, maps.Clone(s.view.records))
 	change(v)
-	if !maps.Equal(v.records, s.view.records) {
+	if maps.Equal(v.records, s.view.records) {
+		v.derived = s.view.derived
+	} else {
 		close(s.changed)
 		s.changed = make(chan struct{})
 	}
@@ -226,7 +231,7 @@ func (s *Store) update(change func(*View)) *View {
 // writes only once someone calls View.
 func (s *Store) Await(ctx context.Context, seen *View, longest time.Duration) {
 	s.mu.Lock()
-	changed, same := s.changed, seen == nil || seen == s.view || maps.Equal(seen.records, s.view.records)
+	changed, same := s.changed, seen == nil || seen.derived == s.view.derived
 	s.mu.Unlock()
 	if same {
 		ctx, cancel := context.WithTimeout(ctx, longest)
@@ -262,7 +267,7 @@ func (s *Store) View(ctx context.Context, maxAge time.Duration) (*View, error) {
 		return before, nil
 	}
 	fresh, err := s.backend.fetch(ctx, before)
-	if err == nil && (s.wentBack.Load() || (&View{records: fresh}).lostSince(before, s.Run)) {
+	if err == nil && (s.wentBack.Load() || newView(began, fresh).lostSince(before, s.Run)) {
 		s.wentBack.Store(true)
 		return nil, ErrWentBack
 	}

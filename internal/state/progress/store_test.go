@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/tailrace-io/tailrace"
 	"github.com/tailrace-io/tailrace/internal/base/endpoint"
@@ -199,7 +200,7 @@ func FuzzRecords(f *testing.F) {
 	f.Add([]byte("null"))
 	f.Fuzz(func(t *testing.T, value []byte) {
 		_, _ = Locate(tailrace.Progress{Pipeline: "p", Run: "r", Store: string(value)})
-		v := &View{records: map[string]*Record{}}
+		v := newView(time.Time{}, map[string]*Record{})
 		for _, key := range []string{StreamKey("s"), TablesKey("s"), leaseKey, beatKey("r"), branchKey("r", "s"), failureKey("r")} {
 			v.records[key] = &Record{Key: key, Value: value}
 		}

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"reflect"
 	"slices"
 	"strings"
@@ -63,6 +64,29 @@ type View struct {
 	records map[string]*Record
 	// peers has the views of other pipelines that [Store.AddPeers] has added.
 	peers []*View
+	// derived holds what [Derive] has made of the records, by its type. Views share it for as long as no record changes.
+	derived *sync.Map
+}
+
+func newView(read time.Time, records map[string]*Record) *View {
+	return &View{read: read, records: records, derived: new(sync.Map)}
+}
+
+// Derive returns what a function makes of a view's own records. That is worked out once for all who ask for a T, so give
+// each function a type of its own, and do not change the value.
+func Derive[T any](v *View, derive func(*View) (T, error)) (T, error) {
+	if v.derived == nil { // the zero View
+		return derive(v)
+	}
+	cached, _ := v.derived.Load(reflect.TypeFor[T]())
+	if known, ok := cached.(T); ok {
+		return known, nil
+	}
+	value, err := derive(v)
+	if err == nil {
+		v.derived.Store(reflect.TypeFor[T](), value)
+	}
+	return value, err
 }
 
 // Get returns the record of a key, or nil.
@@ -73,15 +97,16 @@ func (v *View) Get(key string) *Record {
 	return nil
 }
 
+type sortedKeys []string
+
 // Under returns the records whose keys have a prefix, in the order of their keys.
-func (v *View) Under(prefix string) []*Record {
-	var found []*Record
-	for key, r := range v.records {
-		if strings.HasPrefix(key, prefix) && len(r.Value) > 0 {
+func (v *View) Under(prefix string) (found []*Record) {
+	keys, _ := Derive(v, func(v *View) (sortedKeys, error) { return slices.Sorted(maps.Keys(v.records)), nil })
+	for i, _ := slices.BinarySearch(keys, prefix); i < len(keys) && strings.HasPrefix(keys[i], prefix); i++ {
+		if r := v.Get(keys[i]); r != nil {
 			found = append(found, r)
 		}
 	}
-	slices.SortFunc(found, func(a, b *Record) int { return strings.Compare(a.Key, b.Key) })
 	return found
 }
 

@@ -77,14 +77,18 @@ func decodeCursor(stream string, data []byte) (c cursor, _ error) {
 	return c, nil
 }
 
-// recall returns a unit's recorded cursor, which has no state before its first batch.
-func recall(view *progress.View, stream string) (cursor, *progress.Stream, error) {
-	recorded, err := progress.Decode[progress.Stream](view.Get(progress.StreamKey(stream)))
+// cursorRecord is what others need of a unit's [progress.Stream].
+type cursorRecord struct {
+	Cursor cursor `json:"source"`
+}
+
+// recall returns a unit's recorded cursor, which has no state before its first batch. What it points to is shared.
+func recall(view *progress.View, stream string) (cursor, error) {
+	recorded, err := progress.Decode[cursorRecord](view.Get(progress.StreamKey(stream)))
 	if err != nil {
-		return cursor{}, nil, err
+		return cursor{}, err
 	}
-	c, err := decodeCursor(stream, recorded.Source)
-	return c, recorded, err
+	return recorded.Cursor, nil
 }
 
 // rebuildAtStart says why a unit that begins with this cursor is built, or returns "".

@@ -122,7 +122,7 @@ func derivedFrom(view *progress.View, stream string, erased map[tailrace.Name]wa
 func taint(view *progress.View, stream string, erased map[tailrace.Name]warehouse.Erased) (func(column string) bool, error) {
 	record := view.Get(lineageKey(stream))
 	if record == nil { // it was built by an earlier version, so that only its inputs are known
-		c, _, err := recall(view, stream)
+		c, err := recall(view, stream)
 		reads := slices.ContainsFunc(slices.Collect(maps.Keys(erased)), func(table tailrace.Name) bool {
 			_, read := c.Logs[table.String()]
 			return read

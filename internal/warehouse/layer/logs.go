@@ -8,26 +8,47 @@ import (
 	"github.com/tailrace-io/tailrace/internal/warehouse"
 )
 
-// findLogs returns the changelogs of those of some tables that have one, in a view or in those of its peers.
+// findLogs returns the changelogs of those of some tables that have one, in a view or in those of its peers. They are shared.
 func findLogs(view *progress.View, names ...tailrace.Name) (map[tailrace.Name]*warehouse.LogStatus, error) {
 	return logsWhere(view, func(name tailrace.Name) bool { return slices.Contains(names, name) })
 }
 
 func logsWhere(all *progress.View, wanted func(tailrace.Name) bool) (map[tailrace.Name]*warehouse.LogStatus, error) {
-	found := map[tailrace.Name]*warehouse.LogStatus{}
+	found := logsByName{}
 	for _, view := range all.Pipelines() {
-		for _, stream := range view.Streams() {
-			logs, err := warehouse.ReadLogs(view, stream)
-			if err != nil {
-				return nil, err
+		logs, err := progress.Derive(view, ownLogs)
+		if err != nil {
+			return nil, err
+		}
+		for name, log := range logs {
+			if wanted(name) {
+				found.add(log)
 			}
-			for i := range logs {
-				// A table that has moved to another source may have left its changelog behind.
-				if log := &logs[i]; wanted(log.Name) && (found[log.Name] == nil || log.Fed) {
-					log.Busy = log.Busy || replaced(view, stream)
-					found[log.Name] = log
-				}
-			}
+		}
+	}
+	return found, nil
+}
+
+type logsByName map[tailrace.Name]*warehouse.LogStatus
+
+// add prefers a changelog that is fed, since a table that has moved to another source may have left one behind.
+func (all logsByName) add(log *warehouse.LogStatus) {
+	if all[log.Name] == nil || log.Fed {
+		all[log.Name] = log
+	}
+}
+
+// ownLogs returns the changelogs of one pipeline.
+func ownLogs(view *progress.View) (logsByName, error) {
+	found := logsByName{}
+	for _, stream := range view.Streams() {
+		logs, err := warehouse.ReadLogs(view, stream)
+		if err != nil {
+			return nil, err
+		}
+		for i := range logs {
+			logs[i].Busy = logs[i].Busy || replaced(view, stream)
+			found.add(&logs[i])
 		}
 	}
 	return found, nil

@@ -157,7 +157,7 @@ func (c *Catalog) Hindrance(name tailrace.Name) (_ string, permanent bool, _ err
 	}
 	t := c.Tables[name]
 	if t != nil && IsStream(t.Stream) {
-		switch at, _, err := recall(c.view, t.Stream); {
+		switch at, err := recall(c.view, t.Stream); {
 		case err != nil:
 			return "", false, err
 		case at.Fault != "" || at.State == Stopped:
@@ -201,7 +201,7 @@ func (c *Catalog) Feeds(names []tailrace.Name) ([]string, error) {
 		if !IsStream(streams[i]) {
 			continue
 		}
-		at, _, err := recall(c.view, streams[i])
+		at, err := recall(c.view, streams[i])
 		if err != nil {
 			return nil, err
 		}
@@ -237,7 +237,7 @@ func (o *Observer) Lagging(c *Catalog, names []tailrace.Name, at time.Time) (*Pe
 		if err != nil {
 			return nil, err
 		}
-		if at, _, err := recall(c.view, t.Stream); err != nil || goal == 0 || at.Ran < goal {
+		if at, err := recall(c.view, t.Stream); err != nil || goal == 0 || at.Ran < goal {
 			return t, err
 		}
 	}

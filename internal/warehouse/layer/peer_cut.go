@@ -63,7 +63,7 @@ func (p *peerCutter) find(ctx context.Context, view *progress.View) (*step, erro
 	}
 	heads, layers := &step{Positions: map[string]position{}}, map[tailrace.Name]*cursor{}
 	for name, log := range logs {
-		c, _, err := recall(view, layerStreams+name.String())
+		c, err := recall(view, layerStreams+name.String())
 		switch {
 		case err != nil || log.Busy:
 			return nil, err
@@ -206,7 +206,7 @@ func (s *sequencer) mistake(problem error) error {
 		return nil
 	}
 	for _, stream := range s.Streams {
-		if c, _, err := recall(s.store.Cached(), stream); err != nil || c.Built > 0 {
+		if c, err := recall(s.store.Cached(), stream); err != nil || c.Built > 0 {
 			slog.Error("a layer cannot read its input", "cause", problem)
 			return err
 		}

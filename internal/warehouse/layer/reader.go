@@ -231,7 +231,7 @@ func (r *reader) look(ctx context.Context) (settled bool, _ error) {
 		if input.Stream == "" {
 			continue
 		}
-		c, _, err := recall(view, input.Stream)
+		c, err := recall(view, input.Stream)
 		if err != nil {
 			return false, err
 		} else if log := logs[input.Name]; c.State == Live && log != nil && !log.Fed {

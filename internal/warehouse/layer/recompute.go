@@ -29,7 +29,7 @@ func (l *Layer) Recompute(ctx context.Context, store *progress.Store, scratch st
 	if err != nil {
 		return 0, err
 	}
-	c, _, err := recall(store.Cached(), l.Units[0].Stream())
+	c, err := recall(store.Cached(), l.Units[0].Stream())
 	if err != nil {
 		return 0, err
 	}
@@ -88,14 +88,14 @@ func (l *Layer) lastCut(ctx context.Context, store *progress.Store) (map[tailrac
 		return nil, nil, err
 	}
 	// The layer's own table is never ahead of a shard, so the first shard's step is the one to wait for.
-	c, _, err := recall(view, l.Units[0].Stream())
+	c, err := recall(view, l.Units[0].Stream())
 	if err != nil {
 		return nil, nil, err
 	} else if c.State != Live || len(logs) != len(l.Reads)+1 {
 		return nil, nil, ErrUnsettled
 	}
 	for inputs := c.Logs; ; {
-		own, _, err := recall(view, l.Own().Stream())
+		own, err := recall(view, l.Own().Stream())
 		if err != nil {
 			return nil, nil, err
 		}

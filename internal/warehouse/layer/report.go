@@ -53,7 +53,7 @@ func (o *Observer) Report(view *progress.View, l *Layer) (r Report, _ error) {
 	r.State, r.Step = Live, o.steps.newest().N
 	var furthest uint64
 	for _, u := range l.Units {
-		c, _, err := recall(view, u.Stream())
+		c, err := recall(view, u.Stream())
 		if err != nil {
 			return r, err
 		}
@@ -87,7 +87,7 @@ func (o *Observer) Report(view *progress.View, l *Layer) (r Report, _ error) {
 // Rebuild says why a run would build a layer, given the schemas and indexes that its inputs will have, or returns "".
 func (l *Layer) Rebuild(view *progress.View, schemas map[tailrace.Name]*tailrace.Schema, indexes []catalog.Unique) (string, error) {
 	u := l.Units[0]
-	c, _, err := recall(view, u.Stream())
+	c, err := recall(view, u.Stream())
 	if err != nil {
 		return "", err
 	} else if reason := c.rebuildAtStart(u); reason != "" {

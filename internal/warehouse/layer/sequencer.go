@@ -106,7 +106,7 @@ func (s *sequencer) Next(ctx context.Context, wait time.Duration) (*tailrace.Bat
 	newest := s.ledger.newest()
 	needed, wanted, lagging := next.N, false, false
 	for _, stream := range s.Streams {
-		c, _, err := recall(view, stream)
+		c, err := recall(view, stream)
 		if err != nil {
 			return nil, err
 		} else if c.State != "" {

@@ -117,7 +117,7 @@ func (r *reader) commit() error {
 	if c.Fault != "" || time.Since(s.committed) < commitEvery {
 		return nil
 	}
-	recorded, _, err := recall(r.store.Cached(), r.Stream())
+	recorded, err := recall(r.store.Cached(), r.Stream())
 	if err != nil || recorded.Build != c.Build || recorded.Ran != c.Ran {
 		return err
 	}

@@ -34,16 +34,26 @@ func (x *recordedDetails) UnmarshalJSON(data []byte) error {
 // as their sources last recorded them.
 func Details(all *progress.View, tables []tailrace.Name) (indexes []catalog.Unique, labels []catalog.Labels, _ error) {
 	for _, view := range all.Pipelines() {
-		for _, stream := range view.Streams() {
-			record, err := progress.Decode[sourceRecord](view.Get(progress.TablesKey(stream)))
-			if err != nil {
-				return nil, nil, err
-			}
-			indexes, labels = append(indexes, record.Source.Unique...), append(labels, record.Source.Labels...)
+		own, err := progress.Derive(view, ownDetails)
+		if err != nil {
+			return nil, nil, err
 		}
+		indexes, labels = append(indexes, own.Unique...), append(labels, own.Labels...)
 	}
 	return slices.DeleteFunc(indexes, func(x catalog.Unique) bool { return !slices.Contains(tables, x.Table) }),
 		slices.DeleteFunc(labels, func(x catalog.Labels) bool { return !slices.Contains(tables, x.Table) }), nil
+}
+
+// ownDetails returns those of all the tables of one pipeline.
+func ownDetails(view *progress.View) (all details, _ error) {
+	for _, stream := range view.Streams() {
+		record, err := progress.Decode[sourceRecord](view.Get(progress.TablesKey(stream)))
+		if err != nil {
+			return all, err
+		}
+		all.Unique, all.Labels = append(all.Unique, record.Source.Unique...), append(all.Labels, record.Source.Labels...)
+	}
+	return all, nil
 }
 
 // noteDetails brings the cursor's indexes and labels up to date. A table that is away keeps those that it had.
