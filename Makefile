@@ -95,7 +95,7 @@ soak:
 	go test ./internal/warehouse -count 1 -timeout 1h -run TestSettledView -transfers 1000
 	go test ./testing/e2e -count 1 -timeout 1h -run TestHistoryEqualsSnapshots -history-rounds 100
 	go test ./testing/e2e -count 1 -timeout 1h -run TestGeneratedLayers -layers-seed 2 -layers-rounds 5
-	go test ./testing/e2e -count 1 -timeout 4h -run TestGeneratedLayers -layers-seeds 25 -layers-count 100 -parallel 1
+	go test ./testing/e2e -count 1 -timeout 4h -run TestGeneratedLayers -layers-seeds 63 -layers-count 40 -parallel 3
 	go test ./testing/e2e -count 1 -timeout 1h -run TestRandomReloads -reloads 50
 	go test ./testing/e2e -count 1 -timeout 1h -run 'TestKafka/Outputs|TestOpenSearch/faults' -downtime 1m
 

@@ -71,7 +71,7 @@ func TestGeneratedLayersEqualMySQL(t *testing.T) {
 }
 
 func newGeneratedLayers(t *testing.T, seed uint64, zone, offset string) *generatedLayers {
-	p := e2etest.New(t)
+	p := newCasesPipeline(t, servers.MySQL84)
 	g := &generatedLayers{Pipeline: p, t: t, generator: querytest.New(seed, p.DB, p.DB+"_dw")}
 	script, layers := g.generator.Create(), map[string]any{}
 	for range *layersCount {
