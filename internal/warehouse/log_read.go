@@ -123,7 +123,8 @@ func (l *Log) MakeSnapshot(ctx context.Context, store *progress.Store, head *Hea
 	}
 	ddl := store.DDL.Serial("tailrace-" + snapshot.Table.Table)
 	var changed [][]string
-	if err = ddl.Exec(ctx, statements...); err == nil && corrections != nil {
+	err = ddl.Exec(ctx, statements...)
+	if err == nil && corrections != nil {
 		changed, err = store.Pool.Query(ctx, "SELECT '' FROM "+recordsSQL(era, later)+" LIMIT 1")
 	}
 	if len(changed) > 0 {
