@@ -31,6 +31,8 @@ type Batch struct {
 	Commits []Commit `json:"-"`
 	// Cascades stands for further changes of the batch, which the source has not logged.
 	Cascades []Cascade `json:"cascades,omitempty"`
+	// Omissions lists the changes that lack some values.
+	Omissions []Omission `json:"omissions,omitempty"`
 	// Tears lists the tables of which the source could give only a part of a transaction.
 	Tears  []Tear  `json:"tears,omitempty"`
 	Events []Event `json:"events,omitempty"`
@@ -47,6 +49,16 @@ type Commit struct {
 	Time    time.Time
 	// BSN is its number in the changelog that it was read from, if any.
 	BSN uint64
+}
+
+// Omission says that a source has left some values out of an upsert, because they stay as they were. A sink must take them
+// from the row that it has.
+type Omission struct {
+	Origin  Name     `json:"origin"`
+	Version uint64   `json:"version"`
+	Columns []string `json:"columns"`
+	// OldKey, where the change has moved its row, has the cells of the key that it had.
+	OldKey [][]byte `json:"old_key,omitempty"`
 }
 
 // Tear says that a table's changes after a version do not add up to transactions. It gets no more until an event has

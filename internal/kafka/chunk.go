@@ -119,7 +119,7 @@ func ReadMessage(record *protocol.Record) (m formats.Message, err error) {
 		err = errors.Join(err, failure, b.Close())
 		return data
 	}
-	m.Key, m.Value = read(record.Key), read(record.Value)
+	m.Key, m.Value, m.Time = read(record.Key), read(record.Value), record.Time
 	for _, h := range record.Headers {
 		switch h.Key {
 		case versionHeader:
@@ -128,6 +128,10 @@ func ReadMessage(record *protocol.Record) (m formats.Message, err error) {
 			m.Exact = h.Value
 		case tableHeader:
 			m.Table = h.Value
+		case oldKeyHeader:
+			m.OldKey = h.Value
+		case newKeyHeader:
+			m.NewKey = h.Value
 		}
 	}
 	return m, err

@@ -6,7 +6,7 @@
 //     write a producer's ID, epoch and sequence either, so [Pack] and [Seal] lay a record batch out.
 //   - The Reader gives nil for an empty value, as for a tombstone, and does not leave aborted transactions out. It also
 //     cannot say that one partition was at its end after another was fetched, by which the source merges them.
-//   - Its Metadata request ends at version 8, before topics had IDs.
+//   - Its Metadata request ends at version 8, before topics had IDs, and it has no request for a leader's epochs.
 package kafka
 
 import (
@@ -14,6 +14,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/http"
 	"strconv"
 	"strings"
 	"time"
@@ -23,8 +24,7 @@ import (
 	"github.com/segmentio/kafka-go/protocol/describeconfigs"
 	"github.com/segmentio/kafka-go/protocol/listoffsets"
 	"github.com/segmentio/kafka-go/protocol/metadata"
-	"github.com/segmentio/kafka-go/sasl/plain"
-	"github.com/segmentio/kafka-go/sasl/scram"
+	"golang.org/x/oauth2"
 
 	"github.com/tailrace-io/tailrace/internal/base/endpoint"
 )
@@ -41,6 +41,9 @@ const (
 	versionHeader = "tailrace.version"
 	exactHeader   = "tailrace.exact"
 	tableHeader   = "tailrace.table"
+	// These are Debezium's.
+	oldKeyHeader = "__debezium.oldkey"
+	newKeyHeader = "__debezium.newkey"
 )
 
 // Client asks a cluster. It connects when it is first used, and again after Close.
@@ -62,25 +65,14 @@ func (c *Client) addr() net.Addr { return kafkago.TCP(strings.Split(c.Endpoint.A
 func (c *Client) open() error {
 	e := c.Endpoint
 	t := &kafkago.Transport{ClientID: "tailrace", DialTimeout: 10 * time.Second}
-	password, err := e.Password()
-	if err != nil {
-		return err
-	}
+	var err error
 	if t.TLS, err = e.TLSConfig(); err != nil {
 		return err
 	} else if t.TLS != nil {
 		t.TLS.ServerName = e.TLS.ServerName // or else each broker's own
 	}
-	switch e.SASL {
-	case endpoint.Plain:
-		t.SASL = plain.Mechanism{Username: e.User, Password: password}
-	case endpoint.ScramSHA256:
-		t.SASL, err = scram.Mechanism(scram.SHA256, e.User, password)
-	case endpoint.ScramSHA512:
-		t.SASL, err = scram.Mechanism(scram.SHA512, e.User, password)
-	}
-	if err != nil { // which would quote the password
-		return fmt.Errorf("the user or password of %s has a character that SCRAM forbids", e)
+	if t.SASL, err = mechanism(e); err != nil {
+		return err
 	}
 	c.transport = t
 	return nil
@@ -104,6 +96,9 @@ func Ask[Response protocol.Message](ctx context.Context, c *Client, request prot
 
 // Refused reports whether the cluster has turned the account down.
 func Refused(err error) bool {
+	if answer, ok := errors.AsType[*oauth2.RetrieveError](err); ok {
+		return answer.Response.StatusCode == http.StatusBadRequest || answer.Response.StatusCode == http.StatusUnauthorized
+	}
 	return errors.Is(err, kafkago.SASLAuthenticationFailed) || errors.Is(err, kafkago.UnsupportedSASLMechanism) ||
 		errors.Is(err, kafkago.IllegalSASLState)
 }
@@ -170,14 +165,23 @@ func (c *Client) Offsets(ctx context.Context, topic string, partitions int, whic
 	return offsets, nil
 }
 
-// LargestMessage returns a topic's max.message.bytes, if the cluster tells.
-func (c *Client) LargestMessage(ctx context.Context, topic string) (int, bool) {
+// TopicSetting returns a number among a topic's settings, if the cluster tells.
+func (c *Client) TopicSetting(ctx context.Context, topic, name string) (int, bool) {
+	return c.setting(ctx, kafkago.ResourceTypeTopic, topic, name)
+}
+
+// BrokerSetting is [Client.TopicSetting] for a broker.
+func (c *Client) BrokerSetting(ctx context.Context, broker int32, name string) (int, bool) {
+	return c.setting(ctx, kafkago.ResourceTypeBroker, fmt.Sprint(broker), name)
+}
+
+func (c *Client) setting(ctx context.Context, typ kafkago.ResourceType, of, name string) (int, bool) {
 	response, err := Ask[*describeconfigs.Response](ctx, c, &describeconfigs.Request{Resources: []describeconfigs.RequestResource{
-		{ResourceType: int8(kafkago.ResourceTypeTopic), ResourceName: topic, ConfigNames: []string{"max.message.bytes"}},
+		{ResourceType: int8(typ), ResourceName: of, ConfigNames: []string{name}},
 	}})
 	if err != nil || len(response.Resources) != 1 || len(response.Resources[0].ConfigEntries) != 1 {
 		return 0, false
 	}
-	most, err := strconv.Atoi(response.Resources[0].ConfigEntries[0].ConfigValue)
-	return most, err == nil
+	n, err := strconv.Atoi(response.Resources[0].ConfigEntries[0].ConfigValue)
+	return n, err == nil
 }

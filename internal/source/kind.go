@@ -44,7 +44,7 @@ type Listing int
 
 // The listings.
 const (
-	// Unlisted tables are known only from their changes. They can be neither copied again nor compared.
+	// Unlisted tables are known only from their changes. They cannot be compared with their source.
 	Unlisted Listing = iota
 	// Growing tables are listed by their server, and more appear with their first rows.
 	Growing
@@ -77,6 +77,11 @@ type Options interface {
 	Compile(s *Source) (Driver, error)
 	// Hides returns what keeps tables, columns and rows from passing.
 	Hides(selection rules.Selection, shapes []rules.PerTable[rules.Shape]) hidden.Rules
+}
+
+// Companions are [Options] that name further servers, whose passwords workers must find too.
+type Companions interface {
+	Endpoints() []endpoint.Endpoint
 }
 
 // Env is what the sources of a pipeline share.

@@ -14,6 +14,7 @@ import (
 	"github.com/tailrace-io/tailrace/internal/clickhouse/chddl"
 	"github.com/tailrace-io/tailrace/internal/state/hidden"
 	"github.com/tailrace-io/tailrace/internal/state/progress"
+	"github.com/tailrace-io/tailrace/internal/state/tablestate"
 )
 
 // A column is erased by making it empty in a table and in every record of its changelog, which leaves a history that
@@ -112,7 +113,7 @@ type rewrite struct {
 func (e *eraser) erase(erasure hidden.Erasure) {
 	t, member := e.tables[erasure.Origin], ""
 	if t != nil {
-		e.askAgain(t, "values that are now hidden have been erased from it")
+		e.askAgain(t, tablestate.ErasedReason)
 	}
 	for _, s := range t.storages() {
 		member = s.Member

@@ -124,6 +124,10 @@ func (s *stream) write(ctx context.Context, b *tailrace.Batch) error {
 
 // writeRows stores a batch's changes, with those that cascade from them, and returns the tasks that they call for.
 func (s *stream) writeRows(ctx context.Context, b *tailrace.Batch) (tasks []task, _ error) {
+	b, err := s.withOmitted(ctx, b)
+	if err != nil {
+		return nil, err
+	}
 	f := s.cascader.newFinder()
 	if err := f.loseContradicted(ctx, b); err != nil {
 		return nil, err

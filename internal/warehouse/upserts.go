@@ -25,9 +25,16 @@ func (e *encoder) keys(to *Storage, rows *tailrace.Rows) []chconn.Column {
 	})
 }
 
-// trueImages turns upserts into changes with true old images, by looking each key up in the table. It drops those
-// that the table has had already.
-func (in *inserter) trueImages(ctx context.Context, to *Storage, rows *tailrace.Rows) (*tailrace.Rows, error) {
+// image is the last state of a key.
+type image struct {
+	rows    *tailrace.Rows
+	row     int
+	version uint64
+	live    bool
+}
+
+// lastImages returns what a table has for the keys of some rows, deleted or not.
+func (in *inserter) lastImages(ctx context.Context, to *Storage, rows *tailrace.Rows) (map[string]image, error) {
 	e, release := in.encoder()
 	defer release()
 	stored, numbers, err := to.read(ctx, in.store.Pool, to.storedValues(), []string{VersionColumn, SignColumn + " = 1"},
@@ -36,22 +43,23 @@ func (in *inserter) trueImages(ctx context.Context, to *Storage, rows *tailrace.
 	if err != nil {
 		return nil, err
 	}
-	type image struct {
-		rows    *tailrace.Rows
-		row     int
-		version uint64
-		live    bool
-	}
-	latest, out := make(map[string]image, stored.Len()), tailrace.NewRows(rows.Schema)
+	last := make(map[string]image, stored.Len())
 	for row := range stored.Len() {
-		latest[string(stored.AppendKey(nil, row))] = image{stored, row, numbers[0][row], numbers[1][row] == 1}
+		last[string(stored.AppendKey(nil, row))] = image{stored, row, numbers[0][row], numbers[1][row] == 1}
 	}
+	return last, nil
+}
+
+// trueImages turns upserts into changes with true old images, by looking each key up in the table. It drops those
+// that the table has had already.
+func (in *inserter) trueImages(ctx context.Context, to *Storage, rows *tailrace.Rows) (*tailrace.Rows, error) {
+	latest, err := in.lastImages(ctx, to, rows)
+	if err != nil {
+		return nil, err
+	}
+	out := tailrace.NewRows(rows.Schema)
 	add := func(op tailrace.Op, of image, version uint64) {
-		out.Ops, out.Versions = append(out.Ops, op), append(out.Versions, version)
-		for i := range out.Columns {
-			column, v := &rows.Schema.Columns[i], &of.rows.Columns[i]
-			out.Columns[i].Append(column, v.Cell(column.Width(), of.row), v.Null(of.row))
-		}
+		appendRow(out, op, version, func(*tailrace.Column) image { return of })
 	}
 	for row, op := range rows.Ops {
 		key, next := string(rows.AppendKey(nil, row)), image{rows, row, rows.Versions[row], op != tailrace.Delete}

@@ -37,13 +37,14 @@ func TryWrite(s beam.Scope, to tailrace.Server, at tailrace.Progress, branches [
 	}
 	return sink.Write(s, to, at, branches, c.shared, func(server endpoint.Endpoint) (deliver.Spec, error) {
 		c.To.Endpoint = server
-		return c.To, nil
+		return c.To, c.problem
 	})
 }
 
 type writeConfig struct {
-	To     elasticout.Spec
-	shared []output.Option
+	To      elasticout.Spec
+	shared  []output.Option
+	problem error
 }
 
 // WriteOption configures [Write].
@@ -89,4 +90,16 @@ func WriteShared(on bool, ids ...string) WriteOption {
 		ids = []string{elasticout.Everything}
 	}
 	return func(c *writeConfig) { c.To.Foreign = ids }
+}
+
+// WriteAPIKey signs in with an API key in its encoded form. ${VAR} in it is read from the environment of the process that
+// sends, and for a cluster it must be such a reference.
+func WriteAPIKey(key string) WriteOption {
+	return func(c *writeConfig) { c.To.APIKey, c.problem = endpoint.ParseSecret(key) }
+}
+
+// WriteAWS signs requests for Amazon's OpenSearch Service, with the credentials that AWS's own tools would find. An empty
+// region is the environment's.
+func WriteAWS(region string) WriteOption {
+	return func(c *writeConfig) { c.To.AWS = &elasticout.AWS{Region: region} }
 }

@@ -1,4 +1,4 @@
-// Package httpio sends changes to an HTTP server, a request for each.
+// Package httpio sends changes to an HTTP server.
 package httpio
 
 import (
@@ -73,3 +73,20 @@ func WriteHeader(name, value string) WriteOption {
 
 // WriteTimeout sets how long a request may take before it is sent again. The default is 30s.
 func WriteTimeout(d time.Duration) WriteOption { return func(c *writeConfig) { c.To.Timeout = d } }
+
+// WriteMethods sets those of an insert, an update and a delete: POST, PUT, PATCH or DELETE. The header Tailrace-Op tells
+// the three apart.
+func WriteMethods(insert, update, remove string) WriteOption {
+	return func(c *writeConfig) { c.To.Methods = httpout.Methods{Insert: insert, Update: update, Delete: remove} }
+}
+
+// WriteBatches sends a POST with a JSON array of up to 500 changes, on 4 lanes, in place of a request for each.
+func WriteBatches(on bool) WriteOption { return func(c *writeConfig) { c.To.Batches = on } }
+
+// WriteSigningSecret signs each request as Standard Webhooks says. The secret is given as for [WriteHeader].
+func WriteSigningSecret(secret string) WriteOption {
+	return func(c *writeConfig) {
+		parsed, err := endpoint.ParseSecret(secret)
+		c.To.SigningSecret, c.problems = parsed, errors.Join(c.problems, err)
+	}
+}

@@ -26,13 +26,18 @@ func Read(s beam.Scope, from tailrace.Server, at tailrace.Progress, topics []str
 
 // TryRead is [Read], returning an error where that panics.
 func TryRead(s beam.Scope, from tailrace.Server, at tailrace.Progress, topics []string, opts ...ReadOption) (_ []beam.PCollection, err error) {
-	c := readConfig{kafkasource.Config{Name: "kafka", Progress: at, Topics: topics, Format: formats.Debezium}}
+	c := readConfig{Config: kafkasource.Config{Name: "kafka", Progress: at, Topics: topics, Format: formats.Debezium}}
 	c.Selection.Tables = []string{"*.*"}
 	for _, opt := range opts {
 		opt(&c)
 	}
 	if c.Endpoint, err = connector.Source(c.Name, from, at, endpoint.Kafka); err != nil {
 		return nil, err
+	}
+	if c.registry != nil {
+		if c.Registry.Endpoint, err = connector.Source(c.Name, *c.registry, at, endpoint.HTTP); err != nil {
+			return nil, err
+		}
 	}
 	compiled, err := c.Compile()
 	if err != nil {

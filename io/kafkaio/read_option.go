@@ -1,6 +1,9 @@
 package kafkaio
 
 import (
+	"time"
+
+	"github.com/tailrace-io/tailrace"
 	"github.com/tailrace-io/tailrace/internal/base/rules"
 	"github.com/tailrace-io/tailrace/internal/kafka/formats"
 	"github.com/tailrace-io/tailrace/internal/source/kafkasource"
@@ -8,7 +11,10 @@ import (
 	"github.com/tailrace-io/tailrace/io/internal/connector"
 )
 
-type readConfig struct{ kafkasource.Config }
+type readConfig struct {
+	kafkasource.Config
+	registry *tailrace.Server
+}
 
 // ReadOption configures [Read].
 type ReadOption func(*readConfig)
@@ -18,6 +24,24 @@ func ReadName(name string) ReadOption { return func(c *readConfig) { c.Name = na
 
 // ReadFormat sets the format. The default is [Debezium], with or without the schema.
 func ReadFormat(f Format) ReadOption { return func(c *readConfig) { c.Format = string(f) } }
+
+// ReadRegistry names the registry of schemas that [Avro] needs.
+func ReadRegistry(registry tailrace.Server) ReadOption {
+	return func(c *readConfig) { c.registry = &registry }
+}
+
+// ReadTable sets the options of the tables that match a pattern, after routing. The first pattern that matches wins.
+func ReadTable(pattern string, table input.Table) ReadOption {
+	return func(c *readConfig) { c.Shapes = append(c.Shapes, connector.Shape(pattern, table)) }
+}
+
+// ReadTimeZone sets the zone in which those options' expressions read a TIMESTAMP. The default is UTC.
+func ReadTimeZone(zone *time.Location) ReadOption {
+	return func(c *readConfig) { c.Zone = zone.String() }
+}
+
+// ReadNewServer accepts the cluster with an ID in place of the one that was last read. Every table is then read afresh.
+func ReadNewServer(id string) ReadOption { return func(c *readConfig) { c.NewServer = id } }
 
 // Bound is a place in the topics.
 type Bound struct{ latest bool }

@@ -51,7 +51,7 @@ func TryUpsert(s beam.Scope, to tailrace.Server, table string, key []string, col
 		err = errors.Join(err, errors.New("Upsert takes no WriteWith; shape the elements with a DoFn"))
 	}
 	schema, schemaErr := element.Schema(col.Type().Type(), table, key)
-	if err := errors.Join(err, schemaErr, c.Validate()); err != nil {
+	if err := errors.Join(err, schemaErr, c.problem, c.Validate()); err != nil {
 		return fmt.Errorf("write %s to Kafka: %w", table, err)
 	}
 	s = s.Scope("kafkaio.Upsert " + table)

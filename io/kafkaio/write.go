@@ -1,7 +1,7 @@
-// Package kafkaio writes changes to Kafka and reads them from it, as JSON in Debezium's envelope or in syncer's.
+// Package kafkaio writes changes to Kafka and reads them from it, in the formats of Debezium, Canal, Maxwell and syncer.
 //
 // A server's URL is kafka://host:port, with commas between several brokers. For SASL it is
-// kafka://user:password@host:port?sasl=MECHANISM, where that is plain, scram-sha-256 or scram-sha-512.
+// kafka://user:password@host:port?sasl=MECHANISM, where that is plain, scram-sha-256, scram-sha-512, oauthbearer or aws-msk-iam.
 package kafkaio
 
 import (
@@ -26,8 +26,13 @@ type Format string
 
 // The formats.
 const (
-	// Debezium is the JSON envelope of Debezium's MySQL connector.
+	// Debezium is the JSON envelope of Debezium's MySQL connector. That of its PostgreSQL connector is read too.
 	Debezium Format = formats.Debezium
+	// Avro is the same envelope in Avro, behind the ID of its schema in a registry.
+	Avro Format = formats.Avro
+	// Canal is the flat JSON of Alibaba's Canal, and Maxwell the JSON of Maxwell's daemon.
+	Canal   Format = formats.Canal
+	Maxwell Format = formats.Maxwell
 	// Syncer is the JSON of zzt93/syncer.
 	Syncer Format = formats.Syncer
 )
@@ -50,7 +55,7 @@ func TryWrite(s beam.Scope, to tailrace.Server, at tailrace.Progress, branches [
 	c := configureWrite(opts)
 	return sink.Write(s, to, at, branches, c.shared, func(server endpoint.Endpoint) (deliver.Spec, error) {
 		c.Endpoint = server
-		return c.Spec, nil
+		return c.Spec, c.problem
 	})
 }
 
@@ -60,7 +65,7 @@ func configureWrite(opts []WriteOption) writeConfig {
 	for _, opt := range opts {
 		opt(&c)
 	}
-	c.Tombstones = c.Format == formats.Debezium
+	c.Tombstones = formats.Enveloped(c.Format)
 	if c.tombstones != nil {
 		c.Tombstones = *c.tombstones
 	}
@@ -71,6 +76,7 @@ type writeConfig struct {
 	kafkaout.Spec
 	tombstones *bool
 	shared     []output.Option
+	problem    error
 }
 
 // WriteOption configures [Write] and [Upsert].
@@ -88,6 +94,11 @@ func WriteTopic(template string) WriteOption { return func(c *writeConfig) { c.T
 // WriteFormat sets the format. The default is [Debezium].
 func WriteFormat(f Format) WriteOption { return func(c *writeConfig) { c.Format = string(f) } }
 
+// WriteRegistry names the registry that [Avro] needs. A table's schemas go under the subjects TOPIC-key and TOPIC-value.
+func WriteRegistry(registry tailrace.Server) WriteOption {
+	return func(c *writeConfig) { c.Registry.Endpoint, c.problem = endpoint.Parse(registry, endpoint.HTTP) }
+}
+
 // WriteSchema sets whether Debezium's messages carry their schema, as they do by default. Without it they are several
 // times smaller, and readers have to know the types.
 func WriteSchema(on bool) WriteOption { return func(c *writeConfig) { c.Bare = !on } }
@@ -95,11 +106,11 @@ func WriteSchema(on bool) WriteOption { return func(c *writeConfig) { c.Bare = !
 // WriteDecimalStrings writes Debezium's decimals as text, like its decimal.handling.mode=string. The default is base64.
 func WriteDecimalStrings(on bool) WriteOption { return func(c *writeConfig) { c.DecimalStrings = on } }
 
-// WriteBefore adds the old row to syncer's updates. By default only Debezium's have it.
+// WriteBefore adds the old row to syncer's updates. By default only the other formats have old values.
 func WriteBefore(on bool) WriteOption { return func(c *writeConfig) { c.Before = on } }
 
 // WriteTombstones sets whether a message with no value follows each delete, so that compaction removes the key. By
-// default it does in Debezium's format, and not in syncer's.
+// default it does in [Debezium] and [Avro], and not in the others.
 func WriteTombstones(on bool) WriteOption { return func(c *writeConfig) { c.tombstones = &on } }
 
 // WriteCompression sets the codec: "none", "gzip", "snappy", "zstd", or "lz4", which is the default.

@@ -66,17 +66,10 @@ type tpchData struct {
 }
 
 func (b *bench) fetchTPCH(scale float64) (folder string) {
-	python := func(args ...string) error {
-		if _, err := fetch.Run(exec.CommandContext(b.ctx, "python3", args...)); err != nil {
-			return fmt.Errorf("fetch TPC-H, which needs Python 3.10 or later, with pip: %w", err)
-		}
-		return nil
-	}
-	packages := must(fetch.Once(b.ctx, "duckdb-"+duckDBVersion, func(dir string) error {
-		return python("-m", "pip", "install", "--disable-pip-version-check", "--target", dir, "duckdb=="+duckDBVersion, "duckdb-extension-tpch=="+duckDBVersion)
-	}))
+	packages := must(fetch.Python(b.ctx, "duckdb-"+duckDBVersion, "duckdb=="+duckDBVersion, "duckdb-extension-tpch=="+duckDBVersion))
 	return must(fetch.Once(b.ctx, fmt.Sprintf("tpch-%s-%g", duckDBVersion, scale), func(dir string) error {
-		return python("-c", tpchScript, packages, fmt.Sprintf("%g", scale), dir)
+		_, err := fetch.Run(exec.CommandContext(b.ctx, "python3", "-c", tpchScript, packages, fmt.Sprintf("%g", scale), dir))
+		return err
 	}))
 }
 

@@ -23,6 +23,8 @@ func TestKafka(t *testing.T) {
 	t.Parallel()
 	broker := servers.Kafka(t)
 	t.Run("Debezium", func(t *testing.T) { testDebezium(t, broker) })
+	t.Run("PostgreSQL", func(t *testing.T) { testPostgres(t, broker) })
+	t.Run("Options", func(t *testing.T) { testKafkaOptions(t, broker) })
 	t.Run("Commands", func(t *testing.T) { testKafkaCommands(t, broker) })
 	t.Run("Stored", func(t *testing.T) { testStoredKafka(t, broker) })
 	t.Run("NoWarehouse", func(t *testing.T) { testKafkaWithNoWarehouse(t, broker) })

@@ -60,6 +60,7 @@ func newRestStore(t *testing.T) *restStore {
 		case r.Method == http.MethodDelete:
 			delete(s.docs, r.URL.Path)
 		case s.largest > 0 && len(body) > s.largest:
+			delete(s.keys, change) // a retry has a new one
 			http.Error(w, "too long for us", http.StatusRequestEntityTooLarge)
 		default:
 			s.docs[r.URL.Path] = string(body)

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"encoding/json"
 	"fmt"
 	"os"
 	"regexp"
@@ -13,6 +14,7 @@ import (
 	"github.com/tailrace-io/tailrace/internal/output/deliver"
 	"github.com/tailrace-io/tailrace/internal/output/elasticout"
 	"github.com/tailrace-io/tailrace/internal/test/e2etest"
+	"github.com/tailrace-io/tailrace/internal/test/servers"
 	"github.com/tailrace-io/tailrace/internal/transform/changetext"
 )
 
@@ -185,4 +187,71 @@ func testSearchAliases(t *testing.T, s searching) {
 	s.Wait()
 	s.equal("new", "SELECT CONCAT('//', id), JSON_OBJECT('id', id, '_doc', _doc) FROM {db}.t")
 	run.Terminate()
+}
+
+// testSearchReplaced takes an output's targets away, under writes, at rest, and between runs.
+func testSearchReplaced(t *testing.T, s searching) {
+	s.Exec("CREATE TABLE t (id INT PRIMARY KEY, v DECIMAL(9,2)); INSERT INTO t VALUES (1, 1), (2, 2), (3, 3)")
+	s.ask("PUT", "/{db}_rolled-1", s.Expand(`{"aliases": {"{db}_alias": {"is_write_index": true}}}`))
+	s.configure(fmt.Sprintf(`
+outputs:
+  plain: {from: ['{db}.t'], elasticsearch: {url: '{search}', index: '{db}_plain'}}
+  alias: {from: ['{db}.t'], elasticsearch: {url: '{search}', index: '{db}_alias'}}
+  back: {from: ['{db}.t'], mysql: {url: '%s/{db}_out'}}`, s.MySQL.URL()))
+	const want = "SELECT CONCAT('//', id), JSON_OBJECT('id', id, 'v', v) FROM {db}.t"
+	run := s.Start()
+	s.Wait()
+	s.ask("DELETE", "/{db}_plain", "")
+	s.Exec("INSERT INTO t VALUES (4, 4)")
+	s.Wait()
+	s.equal("plain", want)
+	if mapping := s.ask("GET", "/{db}_plain/_mapping", ""); !strings.Contains(mapping, "double") {
+		t.Errorf("the index has come back with the mapping %s", mapping)
+	}
+
+	s.ask("POST", "/{db}_alias/_rollover/{db}_rolled-2", "")
+	s.Exec("UPDATE t SET v = 9 WHERE id = 1; DELETE FROM t WHERE id = 2")
+	e2etest.Eventually(t, func() error {
+		if status := s.Must("status").Stdout; !strings.Contains(status, "stands for 2 indexes") {
+			return fmt.Errorf("the status is\n%s", status)
+		}
+		return nil
+	})
+	s.ask("DELETE", "/{db}_rolled-1", "")
+	s.Wait()
+	s.equal("rolled-2", want)
+
+	run.Terminate()
+	s.ask("DELETE", "/{db}_plain", "")
+	s.Exec("DROP TABLE {db}_out.t")
+	s.Start()
+	s.Wait("plain")
+	s.equal("plain", want)
+	s.Exec("INSERT INTO t VALUES (5, 5)")
+	s.Wait()
+	s.EqualQuery("SELECT * FROM {db}_out.t", "SELECT * FROM {db}.t")
+}
+
+func TestElasticsearchWithAnAPIKey(t *testing.T) {
+	t.Parallel()
+	s := searching{e2etest.New(t), t, servers.Elasticsearch(t)}
+	var key struct{ Encoded string }
+	succeed(t, json.Unmarshal([]byte(s.ask("POST", "/_security/api_key", s.Expand(`{"name": "tailrace", "role_descriptors": {"writer": {"indices":
+		[{"names": ["{db}_*"], "privileges": ["write", "read", "view_index_metadata", "manage"]}]}}}`))), &key))
+	s.Exec("CREATE TABLE t (id INT PRIMARY KEY, v TEXT); INSERT INTO t VALUES (1, 'a'), (2, 'b'), (3, 'c')")
+	const output = "outputs: {search: {from: ['{db}.t'], elasticsearch: {url: 'http://%s', index: '{db}_t', api_key: %q}}}"
+	s.Configure(fmt.Sprintf(output, s.server.Addr(), "d3Jvbmc6a2V5"))
+	commandSays(t, s.Pipeline, 1, s.Command("check"), "401", "api_key")
+	s.Configure(fmt.Sprintf(output, s.server.Addr(), key.Encoded))
+	s.Start()
+	s.Wait()
+	s.ask("PUT", "/{db}_t/_doc/stale", `{"id": 9}`)
+	s.Exec("UPDATE t SET v = 'é' WHERE id = 1; DELETE FROM t WHERE id = 2")
+	s.Must("resync", "search")
+	s.Wait()
+	s.equal("t", "SELECT CONCAT('//', id), JSON_OBJECT('id', id, 'v', v) FROM {db}.t")
+	s.Must("verify")
+	if strings.Contains(s.Logs(), key.Encoded) {
+		t.Error("the log has the key")
+	}
 }

@@ -17,7 +17,12 @@ import (
 type searching struct {
 	*e2etest.Pipeline
 	t      *testing.T
-	server *servers.OpenSearchServer
+	server searchServer
+}
+
+type searchServer interface {
+	Addr() string
+	URL() string
 }
 
 func TestOpenSearch(t *testing.T) {
@@ -25,7 +30,7 @@ func TestOpenSearch(t *testing.T) {
 	server := servers.OpenSearch(t, servers.OpenSearchSetting("http.max_content_length", "200kb"))
 	for name, test := range map[string]func(*testing.T, searching){
 		"faults": testTargetsUnderFaults, "types": testSearchTypes, "joins": testSearchJoins, "replay": testSearchReplay, "aliases": testSearchAliases,
-		"stored":       testStoredSearch,
+		"stored": testStoredSearch, "replaced": testSearchReplaced,
 		"no warehouse": testSearchWithNoWarehouse,
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -136,6 +136,7 @@ func idleEntry(p *finding.Part, pattern string, tables []*table, stored []tailra
 		}
 	}
 	switch _, near := rules.OneSlipFrom(pattern, targets); {
+	case slices.ContainsFunc(stored, matches) && !listed: // its source may still have it
 	case slices.ContainsFunc(stored, matches):
 		p.Add(finding.Warning, pattern, "this entry of tables is for a table that is not selected now")
 	case near || listed && len(names) > 0 && !rules.IsOpen(pattern):

@@ -21,6 +21,8 @@ type Refusal struct {
 	// Digest is that of the definition.
 	Digest string `json:"digest"`
 	Fault  string `json:"fault"`
+	// SQL is the definition's, for showing the fault's place.
+	SQL string `json:"-"`
 }
 
 // lastGood is what a run keeps, by the layers' names.
@@ -57,7 +59,7 @@ func (c *Config) settle(spec *layer.Spec) error {
 	} else if f.kept == nil {
 		f.kept = c.lastGood()
 	}
-	refusal := Refusal{definitionDigest(*spec), f.faults[spec.Name]}
+	refusal := Refusal{Digest: definitionDigest(*spec), Fault: f.faults[spec.Name]}
 	if earlier := f.kept.Refused[spec.Name.String()]; f.asRun && earlier.Digest == refusal.Digest {
 		refusal = earlier
 	} else if err != nil {
@@ -70,7 +72,7 @@ func (c *Config) settle(spec *layer.Spec) error {
 	if c.Refused == nil {
 		c.Refused = map[tailrace.Name]Refusal{}
 	}
-	good.Asserts = spec.Asserts
+	good.Asserts, refusal.SQL = spec.Asserts, spec.SQL
 	*spec, c.Refused[spec.Name] = good, refusal
 	return nil
 }

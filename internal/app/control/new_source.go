@@ -27,4 +27,4 @@ func AcceptServer(ctx context.Context, c *config.Config, name string) error {
 }
 
 // ErrNoSuchServer says that a name is not that of a source which reads a server.
-var ErrNoSuchServer = errors.New("is not a MySQL or MongoDB source of this pipeline")
+var ErrNoSuchServer = errors.New("is not a MySQL, MongoDB or Kafka source of this pipeline")

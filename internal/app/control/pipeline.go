@@ -69,6 +69,11 @@ func Portable(c *config.Config) error {
 	for _, s := range c.Sources {
 		at, _ := s.Locate() // it has been loaded
 		problems = append(problems, at.Portable())
+		if further, ok := s.Options.(source.Companions); ok {
+			for _, at := range further.Endpoints() {
+				problems = append(problems, at.Portable())
+			}
+		}
 	}
 	for _, o := range c.Outputs {
 		for _, at := range o.To.Endpoints() {

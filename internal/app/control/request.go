@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/tailrace-io/tailrace/internal/base/retry"
-	"github.com/tailrace-io/tailrace/internal/source"
 	"github.com/tailrace-io/tailrace/internal/state/progress"
 )
 
@@ -63,10 +62,7 @@ func (p *Pipeline) Resync(ctx context.Context, name string) ([]string, error) {
 	layers, builds := p.resyncLayer(name)
 	outputs, refills := p.resyncOutput(name)
 	origins, requests = slices.Concat(origins, layers, outputs), slices.Concat(requests, builds, refills)
-	unlisted := slices.IndexFunc(p.Sources, func(s *source.Source) bool { return s.Kind.Listing == source.Unlisted })
-	if len(requests) == 0 && unlisted >= 0 {
-		return nil, fmt.Errorf("%w, and the tables of %s sources cannot be filled again", noSuchName(name), p.Sources[unlisted].Kind.Title)
-	} else if len(requests) == 0 && len(origins) == 0 {
+	if len(requests) == 0 && len(origins) == 0 {
 		return nil, p.NotOwn(name)
 	}
 	if p.direct() { // a table has a reader for each output
@@ -78,9 +74,6 @@ func (p *Pipeline) Resync(ctx context.Context, name string) ([]string, error) {
 // resyncTables returns the tables that go by a name, as they are called at their sources, and the requests to copy them again.
 func (p *Pipeline) resyncTables(view *progress.View, name string) (origins []string, requests []*progress.Record, _ error) {
 	for _, s := range p.Sources {
-		if s.Kind.Listing == source.Unlisted {
-			continue
-		}
 		recorded, err := s.Recorded(view)
 		if err != nil {
 			return nil, nil, err

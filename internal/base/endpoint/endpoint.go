@@ -68,8 +68,11 @@ type Endpoint struct {
 	Resource string       `json:"resource,omitempty"`
 	TLS      tailrace.TLS `json:"tls,omitzero"`
 	Secret   Secret       `json:"secret,omitzero"`
-	// SASL is Kafka's mechanism, in lower case. It is set exactly where User is.
-	SASL string `json:"sasl,omitempty"`
+	// SASL is Kafka's mechanism, in lower case. TokenURL and Scope are for OAuthBearer, and Region for MSKIAM.
+	SASL     string `json:"sasl,omitempty"`
+	TokenURL string `json:"token_url,omitempty"`
+	Scope    string `json:"scope,omitempty"`
+	Region   string `json:"region,omitempty"`
 }
 
 // Parse expands and checks a server's URL, which must have one of the given schemes, by default MySQL, ClickHouse or
@@ -230,10 +233,10 @@ func (e *Endpoint) parseQuery(query string) error {
 		case parameter == "":
 		case !found || !word.MatchString(name):
 			return errors.New("the URL has a malformed parameter: the only one is ?tls=MODE")
-		case name == "sasl" && e.Scheme == Kafka:
-			e.SASL = strings.ToLower(value)
 		case name != "tls" && e.Scheme == Kafka:
-			return fmt.Errorf("the URL has the unknown parameter %q: the only ones are ?tls=MODE and ?sasl=MECHANISM", name)
+			if err := e.setSASL(name, unescape(value)); err != nil {
+				return err
+			}
 		case name != "tls":
 			return fmt.Errorf("the URL has the unknown parameter %q: the only one is ?tls=MODE", name)
 		case e.TLS.Mode != "" && e.TLS.Mode != value:

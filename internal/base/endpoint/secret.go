@@ -2,7 +2,9 @@ package endpoint
 
 import (
 	"crypto/rand"
+	"errors"
 	"fmt"
+	"slices"
 	"sync"
 )
 
@@ -87,6 +89,20 @@ func (e Endpoint) Portable() error {
 	}
 	return fmt.Errorf("the password of %s is written out, and passwords are never sent to workers: "+
 		"write ${VAR} in its place and set that variable here and on every worker, or use password_file", e)
+}
+
+// ParseSecret takes a secret that stands by itself. It stays a reference if all of it comes from variables.
+func ParseSecret(text string) (Secret, error) {
+	pieces, err := expand(text)
+	switch {
+	case err != nil:
+		return Secret{}, err
+	case join(pieces) == "":
+		return Secret{}, errors.New("the secret is empty: give it, as in '${SECRET}'")
+	case slices.ContainsFunc(pieces, func(p piece) bool { return p.variable == "" && p.text != "" }):
+		return literalSecret(join(pieces)), nil
+	}
+	return newSecret(pieces), nil
 }
 
 // Literal keeps a secret that is written out within this process.

@@ -91,12 +91,12 @@ func (v Value) Path() string {
 func (v Value) OneOf(words ...string) string {
 	v.form.takes(single{Kind: aWord, Words: words})
 	text, ok := v.Scalar()
-	text = strings.ToLower(text)
-	if ok && !slices.Contains(words, text) {
+	if at := slices.IndexFunc(words, func(word string) bool { return strings.EqualFold(word, text) }); at >= 0 {
+		return words[at]
+	} else if ok {
 		v.Fail("%s is not one of %s", v, strings.Join(words, ", "))
-		return ""
 	}
-	return text
+	return ""
 }
 
 // Boolean reads true or false, or another word for them.

@@ -38,3 +38,14 @@ func (v Value) Endpoint(s tailrace.Server, schemes ...string) endpoint.Endpoint 
 	v.Check(err)
 	return e
 }
+
+// Secret reads a key or a token. Its variables are left for the process that uses it.
+func (v Value) Secret() endpoint.Secret {
+	text, ok := v.Raw()
+	if !ok {
+		return endpoint.Secret{}
+	}
+	secret, err := endpoint.ParseSecret(text)
+	v.Check(err)
+	return secret
+}

@@ -27,12 +27,16 @@ type connectSchema struct {
 	Parameters parameters      `json:"parameters,omitzero"`
 	Default    json.RawMessage `json:"default,omitempty"`
 	Field      string          `json:"field,omitempty"`
+	// fill is the JSON of a column's [Past.Fill].
+	fill string
 }
 
 type parameters struct {
 	Scale     string `json:"scale,omitempty"`
 	Precision string `json:"connect.decimal.precision,omitempty"`
 	Length    string `json:"length,omitempty"`
+	// Name is the column's, where Avro does not allow it.
+	Name string `json:"tailrace.name,omitempty"`
 	// Type is the column's in MySQL's words. The others are those of a [History], with Fill in base64.
 	Type    string  `json:"tailrace.type,omitempty"`
 	ID      string  `json:"tailrace.id,omitempty"`
@@ -68,6 +72,7 @@ var meanings = []meaning{
 	{"bytes", "", tailrace.Bytes, bytesWire, 0},
 	{"bytes", connectDecimal, tailrace.Decimal, decimalWire, 0},
 	{"bytes", connectDecimal, tailrace.Uint64, decimalWire, 0},
+	{"struct", variableDecimal, tailrace.Decimal, variableWire, 0},
 	{"bytes", "io.debezium.data.Bits", tailrace.Bit, bitsWire, 0},
 	{"string", "io.debezium.data.Enum", tailrace.Enum, quotedWire, 0},
 	{"string", "io.debezium.data.EnumSet", tailrace.Set, quotedWire, 0},
@@ -103,10 +108,9 @@ func (f *Field) describe() connectSchema {
 	return s
 }
 
-// schemas returns what precedes the payloads of keys and values. A key has nothing of ours, which would move it to
-// another partition.
-func (e *Encoder) schemas(topic string, h History) (keyStart, valueStart []byte) {
-	key := connectSchema{Type: "struct", Name: topic + ".Key"}
+// schemas returns those of keys and values. A key has nothing of ours, which would move it to another partition.
+func (e *Encoder) schemas(topic string, h History) (key, value connectSchema) {
+	key = connectSchema{Type: "struct", Name: topic + ".Key"}
 	for _, i := range e.schema.Key {
 		key.Fields = append(key.Fields, e.fields[i].describe())
 	}
@@ -115,7 +119,7 @@ func (e *Encoder) schemas(topic string, h History) (keyStart, valueStart []byte)
 		s := f.describe()
 		s.Parameters.Type, s.Parameters.ID = TypeName(f.Column), choose(f.ID == f.Name, "", f.ID)
 		if f.Fill != nil {
-			s.Parameters.Fill = new(base64.StdEncoding.EncodeToString(f.Fill))
+			s.Parameters.Fill, s.fill = new(base64.StdEncoding.EncodeToString(f.Fill)), f.fillJSON()
 		}
 		before.Fields = append(before.Fields, s)
 	}
@@ -133,24 +137,26 @@ func (e *Encoder) schemas(topic string, h History) (keyStart, valueStart []byte)
 		"server_id:int64 file:string pos:int64 row:int32 snapshot:string? ts_ms:int64 bsn:int64")
 	transaction := structure("transaction", "event.block", "id:string total_order:int64 data_collection_order:int64")
 	transaction.Optional = true
-	value := structure("", topic+".Envelope", "op:string ts_ms:int64?")
+	value = structure("", topic+".Envelope", "op:string ts_ms:int64?")
 	value.Fields = append([]connectSchema{before, after, source, transaction}, value.Fields...)
 	value.Parameters = parameters{Lineage: h.Lineage, Since: h.Since}
-	start := func(s connectSchema) []byte {
-		b := bytes.NewBufferString(`{"schema":`)
-		encoder := json.NewEncoder(b)
-		encoder.SetEscapeHTML(false)
-		_ = encoder.Encode(s) // it holds nothing that could fail
-		return append(bytes.TrimSpace(b.Bytes()), `,"payload":`...)
-	}
-	return start(key), start(value)
+	return key, value
+}
+
+// start returns what precedes a payload of the schema.
+func (s *connectSchema) start() []byte {
+	b := bytes.NewBufferString(`{"schema":`)
+	encoder := json.NewEncoder(b)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(s) // it holds nothing that could fail
+	return append(bytes.TrimSpace(b.Bytes()), `,"payload":`...)
 }
 
 // epoch matches the default that Debezium gives to a column whose own is CURRENT_TIMESTAMP.
 var epoch = regexp.MustCompile(`^(0|"1970-01-01T00:00:00(\.0+)?Z")$`)
 
 // field is the inverse of [Field.describe]. A type that has no meaning here stays as it came.
-func (s *connectSchema) field(declared string) (Field, error) {
+func (s *connectSchema) field(declared string, postgres bool) (Field, error) {
 	at := slices.IndexFunc(meanings, func(m meaning) bool { return m.typ == s.Type && m.name == s.Name })
 	if at < 0 {
 		at = slices.IndexFunc(meanings, func(m meaning) bool { return m.typ == s.Type && m.name == "" })
@@ -163,13 +169,21 @@ func (s *connectSchema) field(declared string) (Field, error) {
 	var err error
 	switch {
 	case m.wire == decimalWire:
-		f.Column, err = ParseType("decimal(" + cmp.Or(p.Precision, "65") + "," + p.Scale + ")")
-		f.scale = f.Scale
+		precision, _ := strconv.Atoi(cmp.Or(p.Precision, "65"))
+		f.scale, err = strconv.Atoi(p.Scale)
+		// PostgreSQL has wider ones, and scales below 0. A value that does not fit is refused when it comes.
+		f.Precision, f.Scale = min(max(precision-min(f.scale, 0), f.scale, 1), maxDigits), min(max(f.scale, 0), maxDigits)
+	case m.wire == variableWire:
+		f.Column, err = ParseType("decimal" + widestDecimal)
 	case m.kind == tailrace.Bit:
-		f.Column, err = ParseType("bit(" + cmp.Or(p.Length, choose(m.wire == bitsWire, "64", "1")) + ")")
+		length, _ := strconv.Atoi(cmp.Or(p.Length, choose(m.wire == bitsWire, "64", "1")))
+		f.Precision = min(max(length, 1), 64)
 	}
 	if typ := cmp.Or(declared, p.Type); err == nil && typ != "" {
 		f.Column, err = ParseType(typ)
+	}
+	if postgres {
+		f.forPostgres()
 	}
 	f.Name, f.Nullable, f.ID = s.Field, s.Optional, cmp.Or(p.ID, s.Field)
 	switch fill := gjson.ParseBytes(s.Default); {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -12,40 +13,70 @@ import (
 	"github.com/tailrace-io/tailrace"
 )
 
-// Change is a message of which only the envelope has been read.
+// Change is one of a message, of which only the envelope has been read.
 type Change struct {
 	// Origin is the zero Name for a tombstone that does not say.
 	Origin tailrace.Name
+	// Database is PostgreSQL's, whose Origin has the name of a schema in its place.
+	Database string
 	// Op is Insert, UpdateAfter or Delete. It has no meaning where Truncate is set.
 	Op                  tailrace.Op
 	Truncate, Tombstone bool
+	// Moved says that a Delete is of a row that goes on under another key.
+	Moved bool
 	// Versioned says that the message has our Version, and Described that it has Debezium's schema.
 	Version              uint64
 	Versioned, Described bool
 	Stamp                Stamp
 	// Time is that of the commit, if the message says.
 	Time time.Time
+	// Next is the message's next change, which has another key.
+	Next *Change
 
-	row, key, exact gjson.Result
-	// keyNames and id are syncer's.
-	keyNames string
-	id       gjson.Result
-	schema   *described
+	// made is when the writer says that it made the message, in milliseconds, and stored when Kafka says so.
+	made   int64
+	stored time.Time
+
+	row, key, oldKey, exact gjson.Result
+	// keyNames is set by the formats that name the key's columns in the value. The id is syncer's, and types Canal's.
+	keyNames  []string
+	id, types gjson.Result
+	schema    *described
 }
 
-// Decoder reads messages. It is not safe for concurrent use.
+// Precedes reports whether a change comes before one in another partition. The source's log tells, unless the two were
+// made far apart: a writer that restarts goes back in that log, and all that it sent before is earlier still.
+func (c *Change) Precedes(o *Change) bool {
+	const apart = 1000 // milliseconds, which is less than a restart takes
+	placed := c.Stamp != Stamp{} && o.Stamp != Stamp{}
+	switch {
+	case c.made != 0 && o.made != 0 && max(c.made-o.made, o.made-c.made) > apart:
+		return c.made < o.made
+	case placed && (c.Stamp.Before(o.Stamp) || o.Stamp.Before(c.Stamp)):
+		return c.Stamp.Before(o.Stamp)
+	}
+	return c.stored.Before(o.stored)
+}
+
+// Decoder reads messages. Only calls of [Decoder.Open] may run side by side.
 type Decoder struct {
 	format         string
 	decimalStrings bool
 	declared       func(origin tailrace.Name) Declared
-	schemas        map[string]*described
+	registered     map[uint32]*avroSchema
 	shapes         map[shapeKey]*Shape
 	signature      []byte
+
+	mu      sync.Mutex
+	schemas map[string]*described
 }
 
 // NewDecoder returns a decoder for a format. DecimalStrings says how declared decimals come where there is no schema.
 func NewDecoder(format string, decimalStrings bool, declared func(origin tailrace.Name) Declared) *Decoder {
-	return &Decoder{format: format, decimalStrings: decimalStrings, declared: declared, schemas: map[string]*described{}, shapes: map[shapeKey]*Shape{}}
+	return &Decoder{
+		format: format, decimalStrings: decimalStrings, declared: declared,
+		registered: map[uint32]*avroSchema{}, shapes: map[shapeKey]*Shape{}, schemas: map[string]*described{},
+	}
 }
 
 // maxNesting is far more than the 100 levels that MySQL's JSON has.
@@ -76,10 +107,9 @@ func parse(data []byte) (gjson.Result, bool) {
 	return gjson.Parse(text), gjson.Valid(text)
 }
 
-// Open reads a message's envelope. It returns nil for those of Debezium's that change no row: heartbeats, DDL, and
-// the bounds of transactions.
+// Open reads a message's envelope. It returns nil for one that changes no row, such as a heartbeat or DDL.
 func (d *Decoder) Open(m Message) (c *Change, err error) {
-	c = &Change{Versioned: m.Version != nil, Tombstone: m.Value == nil}
+	c = &Change{Versioned: m.Version != nil, Tombstone: m.Value == nil, Moved: m.NewKey != nil, stored: m.Time}
 	if c.Versioned {
 		if c.Version, err = strconv.ParseUint(string(m.Version), 10, 64); err != nil {
 			return nil, fmt.Errorf("its version %.40q is not a number", m.Version)
@@ -92,133 +122,95 @@ func (d *Decoder) Open(m Message) (c *Change, err error) {
 			return nil, errors.New("its header of exact values is not a JSON object")
 		}
 	}
-	var keySchema gjson.Result
-	if key, ok := parse(m.Key); ok && d.format == Debezium {
-		c.key, keySchema = unwrap(key)
+	if oldKey, ok := parse(m.OldKey); ok {
+		c.oldKey, _ = unwrap(oldKey)
 	}
-	value, ok := parse(m.Value)
-	switch {
-	case c.Tombstone:
+	keySchema, err := d.readKey(c, m.Key)
+	if err != nil {
+		return nil, err
+	}
+	if c.Tombstone {
 		table, _ := parse(m.Table)
 		c.Origin, c.Op = tailrace.Name{Database: table.Get("0").Str, Table: table.Get("1").Str}, tailrace.Delete
 		c.row, c.id = c.key, gjson.Result{Type: gjson.String, Str: string(m.Key)}
 		c.schema, err = d.describe(keySchema, false)
 		return c, err
-	case !ok || !value.IsObject():
-		return nil, fmt.Errorf("it is not a JSON object: it starts %.40q", m.Value)
-	case d.format == Syncer:
-		err = c.openSyncer(value)
-	default:
-		ok, err = d.openDebezium(c, value)
-		if !ok {
+	}
+	if c, err = d.readValue(c, m.Value); err != nil {
+		return nil, err
+	}
+	for each := c; each != nil; each = each.Next {
+		if err := each.complete(); err != nil {
 			return nil, err
 		}
-	}
-	switch {
-	case err != nil:
-		return nil, err
-	case c.Origin.Database == "" || c.Origin.Table == "":
-		return nil, errors.New("it names no database and table")
-	case !c.Truncate && !c.row.IsObject():
-		return nil, errors.New("it holds no row")
-	case c.Versioned && c.schema != nil && c.schema.since != 0:
-		c.Stamp = Stamp{Time: uint64(c.schema.since)}
-	case c.Versioned:
-		c.Stamp = Stamp{Time: c.Version}
 	}
 	return c, nil
 }
 
-// unwrap takes apart what Connect wrote with its schema. Anything else is its own payload.
-func unwrap(v gjson.Result) (payload, schema gjson.Result) {
-	members := 0
-	for name, member := range v.ForEach {
-		members++
-		switch name.Str {
-		case "payload":
-			payload = member
-		case "schema":
-			schema = member
-		}
+// readKey leaves the key unset where it is no object of the key's columns.
+func (d *Decoder) readKey(c *Change, data []byte) (schema gjson.Result, err error) {
+	if d.format == Avro && framed(data) {
+		c.key, schema, err = d.fromAvro(data)
+		return schema, err
 	}
-	if members != 2 || !payload.Exists() || !schema.IsObject() && schema.Raw != "null" {
-		return v, gjson.Result{}
-	}
-	return payload, schema
-}
-
-func (d *Decoder) openDebezium(c *Change, value gjson.Result) (changes bool, err error) {
-	payload, schema := unwrap(value)
-	var op, before, source gjson.Result
-	members, notice := 0, false
-	for name, member := range payload.ForEach {
-		members++
-		switch name.Str {
-		case "op":
-			op = member
-		case "before":
-			before = member
-		case "after":
-			c.row = member
-		case "source":
-			source = member
-		case "ddl", "data_collections":
-			notice = true
-		}
-	}
-	switch op.Str {
-	case "r", "c":
-	case "u":
-		c.Op = tailrace.UpdateAfter
-	case "d":
-		c.Op, c.row = tailrace.Delete, choose(before.IsObject(), before, c.key)
-	case "t":
-		c.Truncate = true
-	case "m":
-		return false, nil
+	switch key, ok := parse(data); {
+	case !ok, d.format == Syncer:
+	case d.format == Maxwell:
+		c.key = maxwellKey(key)
 	default:
-		if !op.Exists() && (notice || members == 1 && payload.Get("ts_ms").Exists()) {
-			return false, nil
-		}
-		return false, errors.New(`it is not Debezium's envelope, since it has no known "op"`)
+		c.key, schema = unwrap(key)
 	}
-	c.readSource(source)
-	c.schema, err = d.describe(schema, true)
-	c.Described = c.schema != nil
-	return true, err
+	return schema, nil
 }
 
-func (c *Change) readSource(source gjson.Result) {
-	var file, position uint64
-	for name, member := range source.ForEach {
-		switch name.Str {
-		case "db":
-			c.Origin.Database = member.Str
-		case "table":
-			c.Origin.Table = member.Str
-		case "ts_ms":
-			c.Time, c.Stamp.Time = time.UnixMilli(min(max(member.Int(), 0), 1<<47)), member.Uint()*1000
-		case "server_id":
-			c.Stamp.Server = member.Uint()
-		case "file":
-			file, _ = strconv.ParseUint(member.Str[strings.LastIndex(member.Str, ".")+1:], 10, 64)
-		case "pos":
-			position = member.Uint()
+func (d *Decoder) readValue(c *Change, data []byte) (*Change, error) {
+	if d.format == Avro {
+		payload, schema, err := d.fromAvro(data)
+		if err != nil {
+			return nil, err
 		}
+		return d.openDebezium(c, payload, schema)
 	}
-	c.Stamp.Place = file<<40 | position
+	value, ok := parse(data)
+	switch {
+	case framed(data):
+		return nil, errors.New("it looks like Avro: give the source format: avro, and its registry")
+	case !ok || !value.IsObject():
+		return nil, fmt.Errorf("it is not a JSON object: it starts %.40q", data)
+	case d.format == Syncer:
+		return c, c.openSyncer(value)
+	case d.format == Canal:
+		return d.openCanal(c, value)
+	case d.format == Maxwell:
+		return d.openMaxwell(c, value)
+	}
+	payload, schema := unwrap(value)
+	return d.openDebezium(c, payload, schema)
 }
 
-func (c *Change) openSyncer(value gjson.Result) error {
-	op, known := map[string]tailrace.Op{"0": tailrace.Insert, "1": tailrace.UpdateAfter, "2": tailrace.Delete}[value.Get("eventType").Raw]
-	if !known {
-		return errors.New(`it is not syncer's message, since it has no known "eventType"`)
-	}
-	c.Op, c.Origin = op, tailrace.Name{Database: value.Get("repo").Str, Table: value.Get("entity").Str}
-	c.keyNames, c.id = value.Get("primaryKeyName").Str, value.Get("id")
-	c.row = value.Get("fields")
-	if !c.row.Exists() && op == tailrace.Delete {
-		c.row = gjson.Parse("{}")
+// complete checks what all formats must say, and puts our own order in place of any other.
+func (c *Change) complete() error {
+	switch {
+	case c.Origin.Database == "" || c.Origin.Table == "":
+		return errors.New("it names no database and table")
+	case !c.Truncate && !c.row.IsObject():
+		return errors.New("it holds no row")
+	case c.Versioned && c.schema != nil && c.schema.since != 0:
+		c.Stamp, c.made = Stamp{Time: uint64(c.schema.since)}, 0
+	case c.Versioned:
+		c.Stamp, c.made = Stamp{Time: c.Version}, 0
 	}
 	return nil
+}
+
+// committedAt notes the source's time, in milliseconds since 1970.
+func (c *Change) committedAt(millis int64) {
+	millis = min(max(millis, 0), 1<<47)
+	c.Time, c.Stamp.Time = time.UnixMilli(millis), uint64(millis)*1000
+}
+
+// binlogPlace returns a [Stamp.Place].
+func binlogPlace(file string, position uint64) uint64 {
+	number, _ := strconv.ParseUint(file[strings.LastIndex(file, ".")+1:], 10, 64)
+	return number<<40 | position
 }

@@ -1,6 +1,8 @@
 package formats
 
 import (
+	"bytes"
+	"cmp"
 	"encoding/base64"
 	"slices"
 	"strconv"
@@ -20,6 +22,8 @@ type Options struct {
 	Before bool `json:"before,omitempty"`
 	// Tombstones follows each delete with a message that has no value.
 	Tombstones bool `json:"tombstones,omitempty"`
+	// Zone is that of Canal's TIMESTAMP values. The default is UTC.
+	Zone *time.Location `json:"-"`
 }
 
 // Item is one change to write.
@@ -44,8 +48,13 @@ type Encoder struct {
 	// labels has each field's name and colon.
 	labels [][]byte
 	all    []int
-	// keyStart and valueStart are what precedes a payload, and source is the constant part of that field.
-	keyStart, valueStart, source, table []byte
+	// keyStart and valueStart precede a payload that comes with its schema, and end follows it.
+	keyStart, valueStart, end []byte
+	// source is the part of a value that is always the same, and table is a tombstone's header.
+	source, table []byte
+	// The schemas are Debezium's, and have IDs in Avro.
+	keySchema, valueSchema connectSchema
+	keyID, valueID         uint32
 	// keyName is syncer's field for the names of the key's columns.
 	keyName []byte
 }
@@ -53,9 +62,9 @@ type Encoder struct {
 // NewEncoder returns an encoder for messages to a topic, from a pipeline of the given name.
 func NewEncoder(o Options, schema *tailrace.Schema, pipeline, topic string, h History) *Encoder {
 	e := &Encoder{Options: o, schema: schema}
-	withSchema := o.Format == Debezium && !o.Bare
+	withSchema := o.Format == Avro || o.Format == Debezium && !o.Bare
 	for i, c := range schema.Columns {
-		f := Field{Column: c, ID: c.Name, wire: wireOf(o.Format, c, o.DecimalStrings)}
+		f := Field{Column: c, ID: c.Name, wire: wireOf(o.Format, c, o.DecimalStrings), zone: cmp.Or(o.Zone, time.UTC)}
 		if withSchema && c.Kind == tailrace.Uint64 {
 			f.wire = decimalWire // no integer of Connect's holds it
 		}
@@ -66,19 +75,27 @@ func NewEncoder(o Options, schema *tailrace.Schema, pipeline, topic string, h Hi
 	}
 	database, table := string(appendString(nil, schema.Name.Database)), string(appendString(nil, schema.Name.Table))
 	e.table = []byte("[" + database + "," + table + "]")
-	if o.Format == Syncer {
+	switch o.Format {
+	case Canal:
+		e.source = e.canalSource(database, table)
+	case Maxwell:
+		e.source = []byte(`{"database":` + database + `,"table":` + table)
+	case Syncer:
 		e.source = []byte(`,"repo":` + database + `,"entity":` + table)
 		var names []string
 		for _, i := range schema.Key {
 			names = append(names, schema.Columns[i].Name)
 		}
 		e.keyName = appendString([]byte(`,"primaryKeyName":`), strings.Join(names, ","))
-		return e
+	default:
+		e.source = []byte(`,"source":{"version":"1","connector":"tailrace","name":` + string(appendString(nil, pipeline)) +
+			`,"db":` + database + `,"table":` + table + `,"server_id":0,"file":"","pos":0,"row":0,"snapshot":`)
 	}
-	e.source = []byte(`,"source":{"version":"1","connector":"tailrace","name":` + string(appendString(nil, pipeline)) +
-		`,"db":` + database + `,"table":` + table + `,"server_id":0,"file":"","pos":0,"row":0,"snapshot":`)
 	if withSchema {
-		e.keyStart, e.valueStart = e.schemas(topic, h)
+		e.keySchema, e.valueSchema = e.schemas(topic, h)
+	}
+	if withSchema && o.Format == Debezium {
+		e.keyStart, e.valueStart, e.end = e.keySchema.start(), e.valueSchema.start(), []byte("}")
 	}
 	return e
 }
@@ -93,9 +110,16 @@ func (e *Encoder) Encode(dst []Message, arena []byte, it Item) ([]Message, []byt
 		arena = e.appendKey(arena, it.Rows, it.Row)
 		m.Key, start = slices.Clip(arena[start:]), len(arena)
 	}
-	if e.Format == Syncer {
+	switch e.Format {
+	case Syncer:
 		arena = e.syncer(arena, &m, it)
-	} else {
+	case Canal:
+		arena = e.canal(arena, &m, it)
+	case Maxwell:
+		arena = e.maxwell(arena, &m, it)
+	case Avro:
+		arena = frame(e.debezium(arena, &m, it), start, e.valueID, &e.valueSchema)
+	default:
 		arena = e.debezium(arena, &m, it)
 	}
 	m.Value = slices.Clip(arena[start:])
@@ -116,8 +140,12 @@ func (e *Encoder) appendKey(b []byte, rows *tailrace.Rows, row int) []byte {
 	f, v := &e.fields[key[0]], &rows.Columns[key[0]]
 	switch {
 	case e.Format == Debezium:
-		return append(e.appendRow(append(b, e.keyStart...), rows, row, key, nil), choose(e.Bare, "", "}")...)
-	case len(key) > 1 || v.Null(row):
+		return append(e.appendRow(append(b, e.keyStart...), rows, row, key, nil), e.end...)
+	case e.Format == Avro:
+		return frame(e.appendRow(b, rows, row, key, nil), len(b), e.keyID, &e.keySchema)
+	case e.Format == Maxwell:
+		return e.appendMaxwellKey(b, rows, row)
+	case e.Format == Canal || len(key) > 1 || v.Null(row):
 		return e.appendRow(b, rows, row, key, nil)
 	case f.wire == bytesWire:
 		return base64.StdEncoding.AppendEncode(b, v.Cell(f.Width(), row))
@@ -125,34 +153,13 @@ func (e *Encoder) appendKey(b []byte, rows *tailrace.Rows, row int) []byte {
 	return f.AppendText(b, v.Cell(f.Width(), row), time.UTC)
 }
 
-func (e *Encoder) debezium(b []byte, m *Message, it Item) []byte {
-	b = append(append(b, e.valueStart...), `{"before":`...)
-	switch {
-	case it.Op == tailrace.Delete:
-		b = append(e.appendRow(b, it.Rows, it.Row, e.all, m), `,"after":null`...)
-	case it.Before >= 0:
-		b = e.appendRow(append(e.appendRow(b, it.Rows, it.Before, e.all, nil), `,"after":`...), it.Rows, it.Row, e.all, m)
-	default:
-		b = e.appendRow(append(b, `null,"after":`...), it.Rows, it.Row, e.all, m)
-	}
-	snapshot := it.Snapshot && it.Op == tailrace.Insert
-	b = append(append(b, e.source...), choose(snapshot, `"true","ts_ms":`, `"false","ts_ms":`)...)
-	b = append(strconv.AppendInt(b, it.Commit.Time.UnixMilli(), 10), `,"bsn":`...)
-	b = append(strconv.AppendUint(b, it.Commit.BSN, 10), `},"transaction":null,"op":"`...)
-	b = append(append(b, choose(snapshot, 'r', "cuud"[it.Op])), `","ts_ms":`...)
-	return append(append(strconv.AppendInt(b, it.Sent.UnixMilli(), 10), '}'), choose(e.Bare, "", "}")...)
-}
-
-func (e *Encoder) syncer(b []byte, m *Message, it Item) []byte {
-	b = e.appendRow(append(b, `{"fields":`...), it.Rows, it.Row, e.all, m)
-	if e.Before && it.Before >= 0 {
-		b = e.appendRow(append(b, `,"before":`...), it.Rows, it.Before, e.all, nil)
-	}
-	b = append(append(append(b, `,"eventType":`...), "0112"[it.Op]), e.source...)
-	if len(e.schema.Key) > 0 {
-		b = append(appendString(append(b, `,"id":`...), m.Key), e.keyName...)
-	}
-	return append(b, '}')
+// appendChanged appends the old values of the columns that an update has changed.
+func (e *Encoder) appendChanged(dst []byte, it Item) []byte {
+	changed := slices.DeleteFunc(slices.Clone(e.all), func(i int) bool {
+		v, width := &it.Rows.Columns[i], e.fields[i].Width()
+		return v.Null(it.Before) == v.Null(it.Row) && bytes.Equal(v.Cell(width, it.Before), v.Cell(width, it.Row))
+	})
+	return e.appendRow(dst, it.Rows, it.Before, changed, nil)
 }
 
 // appendRow appends some columns as an object. It notes in m, if there is one, the values that lost something.
@@ -171,6 +178,9 @@ func (e *Encoder) appendRow(dst []byte, rows *tailrace.Rows, row int, columns []
 		}
 		cell, exact := v.Cell(f.Width(), row), false
 		dst, exact = f.appendValue(dst, cell)
+		if e.Format == Maxwell && f.wire == nestedWire && string(cell) == "null" { // which reads as NULL
+			exact = false
+		}
 		if !exact && m != nil {
 			m.Exact = appendString(append(append(m.Exact, ','), e.labels[i]...), f.Text(cell, time.UTC))
 		}

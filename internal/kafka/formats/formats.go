@@ -1,11 +1,16 @@
-// Package formats turns rows into JSON messages and back, in Debezium's envelope and in syncer's.
+// Package formats turns rows into messages and back, as Debezium, Canal, Maxwell and syncer write them.
 //
 // Values are written as those programs write them, so that their consumers work. What the formats have no room for
 // goes where such consumers do not look: into the headers of a [Message], and the parameters of Debezium's schema.
+//
+// Avro is Debezium's envelope in other bytes, so it is translated to and from that JSON, and has no rules of its own.
 package formats
 
 import (
 	"fmt"
+	"slices"
+	"strings"
+	"time"
 
 	"github.com/tailrace-io/tailrace"
 )
@@ -13,20 +18,31 @@ import (
 // The formats.
 const (
 	Debezium = "debezium"
+	Avro     = "avro"
+	Canal    = "canal"
+	Maxwell  = "maxwell"
 	Syncer   = "syncer"
 )
 
+// Names lists the formats.
+var Names = []string{Debezium, Avro, Canal, Maxwell, Syncer}
+
 // Check returns an error unless a text names a format.
 func Check(format string) error {
-	if format != Debezium && format != Syncer {
-		return fmt.Errorf("the format %q is unknown: use %s or %s", format, Debezium, Syncer)
+	if !slices.Contains(Names, format) {
+		return fmt.Errorf("the format %q is unknown: use one of %s", format, strings.Join(Names, ", "))
 	}
 	return nil
 }
 
-// Message is one change. A nil Value is a tombstone, and a nil Key stands for a table that has none.
+// Enveloped reports whether a format has Debezium's envelope.
+func Enveloped(format string) bool { return format == Debezium || format == Avro }
+
+// Message is one record of a topic. A nil Value is a tombstone, and a nil Key stands for a table that has none.
 type Message struct {
 	Key, Value []byte
+	// Time is Kafka's own, of a message that has been read.
+	Time time.Time
 	// The rest are headers, which are nil where they are absent.
 	//
 	// Version is the change's, in decimal.
@@ -36,6 +52,8 @@ type Message struct {
 	Exact []byte
 	// Table is a JSON array of the database and the table of a tombstone.
 	Table []byte
+	// Debezium gives an update of a key as a delete with the NewKey, and an insert with the OldKey.
+	OldKey, NewKey []byte
 }
 
 // History is what a writer knows of how a table's columns came about. Readers use it to carry ALTERs out on the rows
@@ -69,7 +87,7 @@ type Declared struct {
 type Stamp struct {
 	// Time is the source's, in microseconds. For a message with our version it is a number that only rises.
 	Time uint64 `json:"time,omitempty"`
-	// Server and Place are the binlog's server, and its file's number above the position.
+	// Server and Place are the binlog's server, and its file's number above the position. PostgreSQL's Place is the LSN.
 	Server uint64 `json:"server,omitempty"`
 	Place  uint64 `json:"place,omitempty"`
 }
@@ -107,4 +125,10 @@ type Field struct {
 	wire wire
 	// scale is that of a decimal on the wire.
 	scale int
+	// members are those of an ENUM or a SET that comes as a number.
+	members []string
+	// endless says that a date may be infinite, as in PostgreSQL.
+	endless bool
+	// zone is that in which a TIMESTAMP is written as text.
+	zone *time.Location
 }

@@ -66,16 +66,24 @@ func sampleRows(t testing.TB, nullable bool) *tailrace.Rows {
 var variants = []Options{
 	{Format: Debezium}, {Format: Debezium, DecimalStrings: true}, {Format: Debezium, Bare: true},
 	{Format: Debezium, Bare: true, DecimalStrings: true}, {Format: Syncer},
+	{Format: Maxwell}, {Format: Canal, Zone: time.FixedZone("", 8*3600)}, {Format: Avro},
 }
 
+// decoderFor knows the schemas of Avro as 1 and 2.
 func decoderFor(o Options, schema *tailrace.Schema) *Decoder {
 	declared := Declared{Types: map[string]string{}}
 	for _, c := range schema.Columns {
-		if o.Bare || o.Format == Syncer {
+		if o.Bare || o.Format == Syncer || o.Format == Maxwell {
 			declared.Types[c.Name] = TypeName(c)
 		}
 	}
-	return NewDecoder(o.Format, o.DecimalStrings, func(tailrace.Name) Declared { return declared })
+	d := NewDecoder(o.Format, o.DecimalStrings, func(tailrace.Name) Declared { return declared })
+	if o.Format == Avro {
+		key, value := NewEncoder(o, schema, "p", "d.t", History{}).AvroSchemas()
+		d.Learn(1, key, nil)
+		d.Learn(2, value, nil)
+	}
+	return d
 }
 
 func TestEveryValueComesBack(t *testing.T) {
@@ -86,7 +94,7 @@ func TestEveryValueComesBack(t *testing.T) {
 			for row := range rows.Len() {
 				m := encode(e, rows, row)[0]
 				c, err := d.Open(m)
-				if err != nil || !json.Valid(m.Value) || c.Op != rows.Ops[row] || c.Version != uint64(row) || c.Origin != rows.Schema.Name {
+				if err != nil || o.Format != Avro && !json.Valid(m.Value) || c.Op != rows.Ops[row] || c.Version != uint64(row) || c.Origin != rows.Schema.Name {
 					t.Fatalf("%+v: %s gives %+v (%v)", o, m.Value, c, err)
 				}
 				got, err := d.Row(c, nil)
@@ -165,7 +173,11 @@ func fuzzDecoder(f *testing.F, options ...Options) {
 	}
 	f.Fuzz(func(t *testing.T, key, value, exact []byte, declare bool) {
 		d := decoderFor(options[len(options)-1], choose(declare, rows.Schema, &tailrace.Schema{}))
-		c, err := d.Open(Message{Key: key, Value: choose(len(value) == 0, nil, value), Exact: choose(len(exact) == 0, nil, exact)})
+		m := Message{Key: key, Value: choose(len(value) == 0, nil, value), Exact: choose(len(exact) == 0, nil, exact)}
+		if _, lacks := d.Lacks(m); lacks {
+			return
+		}
+		c, err := d.Open(m)
 		if err != nil || c == nil || c.Truncate {
 			return
 		}
@@ -193,7 +205,14 @@ func FuzzDebezium(f *testing.F) { fuzzDecoder(f, variants[0], variants[2]) }
 
 func FuzzSyncer(f *testing.F) { fuzzDecoder(f, variants[4]) }
 
+func FuzzMaxwell(f *testing.F) { fuzzDecoder(f, variants[5]) }
+
+func FuzzCanal(f *testing.F) { fuzzDecoder(f, variants[6]) }
+
+func FuzzAvro(f *testing.F) { fuzzDecoder(f, variants[7]) }
+
 func encode(e *Encoder, rows *tailrace.Rows, row int) []Message {
+	e.Registered(1, 2)
 	messages, _ := e.Encode(nil, nil, Item{Op: rows.Ops[row], Rows: rows, Row: row, Before: -1, Commit: &tailrace.Commit{}})
 	return messages
 }

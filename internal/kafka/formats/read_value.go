@@ -12,12 +12,16 @@ import (
 	"time"
 
 	"github.com/tidwall/gjson"
+	"golang.org/x/text/encoding/charmap"
 
 	"github.com/tailrace-io/tailrace"
 )
 
-// maxDecimalBytes is more than 76 digits take.
-const maxDecimalBytes = 40
+// maxDecimalBytes and maxScale hold the 1,000 digits that a column of PostgreSQL can declare.
+const (
+	maxDecimalBytes = 420
+	maxScale        = 1000
+)
 
 var errValue = errors.New("malformed")
 
@@ -31,6 +35,11 @@ func (f *Field) appendText(dst []byte, v gjson.Result) ([]byte, error) {
 }
 
 func (f *Field) convert(dst []byte, v gjson.Result) ([]byte, error) {
+	if f.endless {
+		if end := f.infinity(v); end != "" {
+			return append(dst, end...), nil
+		}
+	}
 	switch number := v.Type == gjson.Number; {
 	case f.wire == nestedWire:
 		return append(dst, v.Raw...), nil
@@ -53,33 +62,63 @@ func (f *Field) convert(dst []byte, v gjson.Result) ([]byte, error) {
 			return dst, errValue
 		}
 		return base64.StdEncoding.AppendDecode(binary.LittleEndian.AppendUint32(dst, uint32(v.Get("srid").Int())), []byte(wkb.Str))
+	case f.wire == variableWire && v.IsObject():
+		return appendUnscaled(dst, v.Get("value").Str, int(v.Get("scale").Int()))
+	case f.wire == listWire && v.IsArray():
+		var members []string
+		for _, member := range v.Array() {
+			members = append(members, member.Str)
+		}
+		return append(dst, strings.Join(members, ",")...), nil
 	case v.Type == gjson.JSON:
 		return append(dst, v.Raw...), nil
+	}
+	return f.convertString(dst, v.Str)
+}
+
+func (f *Field) convertString(dst []byte, text string) ([]byte, error) {
+	switch {
 	case f.wire == zonedWire:
-		t, err := time.Parse(time.RFC3339Nano, v.Str)
-		if t.Equal(time.Unix(0, 0)) {
+		t, err := time.Parse(time.RFC3339Nano, text)
+		if t.Equal(time.Unix(0, 0)) && !f.endless {
 			return append(dst, "0000-00-00 00:00:00"...), nil
 		}
 		return t.UTC().AppendFormat(dst, "2006-01-02 15:04:05.999999999"), err
 	case f.wire == bytesWire:
-		return base64.StdEncoding.AppendDecode(dst, []byte(v.Str))
-	case f.wire == decimalWire, f.wire == bitsWire:
-		b, err := base64.StdEncoding.DecodeString(v.Str)
-		if err != nil || len(b) > maxDecimalBytes || len(b) == 0 && f.wire == decimalWire {
+		return base64.StdEncoding.AppendDecode(dst, []byte(text))
+	case f.wire == latinWire:
+		data, err := charmap.ISO8859_1.NewEncoder().String(text)
+		return append(dst, data...), err
+	case f.wire == decimalWire:
+		return appendUnscaled(dst, text, f.scale)
+	case f.wire == bitsWire:
+		b, err := base64.StdEncoding.DecodeString(text)
+		if err != nil || len(b) > maxDecimalBytes {
 			return dst, errValue
 		}
-		if f.wire == bitsWire {
-			slices.Reverse(b)
-			return new(big.Int).SetBytes(b).Append(dst, 10), nil
-		}
-		n := new(big.Int).SetBytes(b)
-		if b[0] >= 0x80 {
-			n.Sub(n, new(big.Int).Lsh(big.NewInt(1), uint(8*len(b))))
-		}
-		unit := new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(f.scale)), nil)
-		return append(dst, new(big.Rat).SetFrac(n, unit).FloatString(f.scale)...), nil
+		slices.Reverse(b)
+		return new(big.Int).SetBytes(b).Append(dst, 10), nil
+	case f.members != nil:
+		return f.appendMembers(dst, text)
 	}
-	return append(dst, v.Str...), nil
+	return append(dst, text...), nil
+}
+
+// appendUnscaled appends the digits of a decimal that comes as Java's bytes, in base64.
+func appendUnscaled(dst []byte, encoded string, scale int) ([]byte, error) {
+	b, err := base64.StdEncoding.DecodeString(encoded)
+	if err != nil || len(b) == 0 || len(b) > maxDecimalBytes || scale > maxScale || scale < -maxScale {
+		return dst, errValue
+	}
+	n := new(big.Int).SetBytes(b)
+	if b[0] >= 0x80 {
+		n.Sub(n, new(big.Int).Lsh(big.NewInt(1), uint(8*len(b))))
+	}
+	unit := new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(max(scale, -scale))), nil)
+	if scale < 0 {
+		return n.Mul(n, unit).Append(dst, 10), nil
+	}
+	return append(dst, new(big.Rat).SetFrac(n, unit).FloatString(scale)...), nil
 }
 
 func (f *Field) convertNumber(dst []byte, raw string) []byte {

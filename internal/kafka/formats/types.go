@@ -13,6 +13,9 @@ import (
 	"github.com/tailrace-io/tailrace"
 )
 
+// maxDigits is the most that a Decimal has.
+const maxDigits = 76
+
 var typeSyntax = regexp.MustCompile(`^([a-z]+) *(?:\( *(\d{1,9}) *(?:, *(\d{1,2}) *)?\))?( +unsigned)?$`)
 
 // typeWords gives MySQL's words for each kind. The first is the one that we write.
@@ -43,7 +46,7 @@ func ParseType(text string) (c tailrace.Column, _ error) {
 			}
 		case tailrace.Decimal:
 			c.Precision, c.Scale = cmp.Or(first, 10), second
-			ok = c.Precision <= 76 && c.Scale <= c.Precision
+			ok = c.Precision <= maxDigits && c.Scale <= c.Precision
 		case tailrace.Bit:
 			c.Precision, ok = cmp.Or(first, 1), first <= 64
 		case tailrace.DateTime, tailrace.Timestamp, tailrace.Time:
@@ -100,23 +103,33 @@ const (
 	nanosWire                // likewise
 	zonedWire                // RFC 3339
 	geometryWire             // an object with wkb and srid
+	variableWire             // an object with a scale, and a value as in decimalWire
+	latinWire                // a string with a character for each byte
+	localWire                // a TIMESTAMP's text in some zone
+	listWire                 // an array of a SET's members
 )
+
+// ownWires says where a format differs from Debezium's. Canal quotes all the rest.
+var ownWires = map[string]map[tailrace.Kind]wire{
+	Syncer: {
+		tailrace.Int64: quotedWire, tailrace.Uint64: quotedWire, tailrace.Uint32: quotedWire, tailrace.Bit: quotedWire, tailrace.Decimal: plainWire,
+		tailrace.Date: quotedWire, tailrace.Time: quotedWire, tailrace.DateTime: millisWire, tailrace.Timestamp: millisWire,
+		tailrace.JSON: nestedWire, tailrace.Geometry: bytesWire,
+	},
+	Maxwell: {
+		tailrace.Bit: plainWire, tailrace.Decimal: plainWire,
+		tailrace.Date: quotedWire, tailrace.Time: quotedWire, tailrace.DateTime: quotedWire, tailrace.Timestamp: quotedWire,
+		tailrace.Set: listWire, tailrace.JSON: nestedWire, tailrace.Geometry: bytesWire,
+	},
+	Canal: {tailrace.Timestamp: localWire, tailrace.Bytes: latinWire, tailrace.Geometry: latinWire},
+}
 
 // wireOf returns how a format writes a column, with Debezium's default settings but for those named.
 func wireOf(format string, c tailrace.Column, decimalStrings bool) wire {
-	if format == Syncer {
-		switch c.Kind {
-		case tailrace.Int64, tailrace.Uint64, tailrace.Uint32, tailrace.Bit, tailrace.Date, tailrace.Time:
-			return quotedWire
-		case tailrace.DateTime, tailrace.Timestamp:
-			return millisWire
-		case tailrace.JSON:
-			return nestedWire
-		case tailrace.Decimal:
-			return plainWire
-		case tailrace.Geometry:
-			return bytesWire
-		}
+	if own, differs := ownWires[format][c.Kind]; differs {
+		return own
+	} else if format == Canal {
+		return quotedWire
 	}
 	switch c.Kind {
 	case tailrace.Float32:

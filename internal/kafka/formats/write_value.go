@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"time"
 
+	"golang.org/x/text/encoding/charmap"
+
 	"github.com/tailrace-io/tailrace"
 )
 
@@ -23,6 +25,18 @@ func (f *Field) appendValue(dst, cell []byte) (_ []byte, exact bool) {
 	case nestedWire:
 		// MySQL takes an empty value in a column that was added as NOT NULL for null.
 		return append(dst, choose(len(cell) == 0, []byte("null"), cell)...), len(cell) > 0
+	case latinWire:
+		return appendLatin(dst, cell), true
+	case localWire:
+		return append(f.AppendText(append(dst, '"'), cell, f.zone), '"'), f.zone == time.UTC
+	case listWire:
+		dst = append(dst, '[')
+		for member := range bytes.SplitSeq(cell, []byte(",")) {
+			if len(cell) > 0 {
+				dst = append(appendString(dst, member), ',')
+			}
+		}
+		return closeWith(dst, ']'), true
 	case booleanWire:
 		return strconv.AppendBool(dst, cell[0] != 0), true
 	case bytesWire:
@@ -96,6 +110,12 @@ func shortestBigEndian(b []byte, unsigned bool) []byte {
 		b = b[1:]
 	}
 	return b
+}
+
+// appendLatin appends bytes as the string that ISO 8859-1 reads them as.
+func appendLatin(dst, data []byte) []byte {
+	text, _ := charmap.ISO8859_1.NewDecoder().Bytes(data) // every byte has a character
+	return appendString(dst, text)
 }
 
 func appendBase64(dst, data []byte) []byte {

@@ -107,6 +107,8 @@ type Change struct {
 	// Commit is the change's transaction. An Existing row comes from a fill, and has the time at which it was read.
 	Commit   *tailrace.Commit
 	Existing bool
+	// Retry is 0 at first, and differs each time that the change is sent from the failure log.
+	Retry uint64
 
 	// Refusal is set by Send for a change that sending again cannot deliver. It gives the cause and the remedy.
 	Refusal error
@@ -149,3 +151,13 @@ type Sweeper interface {
 	// Remove takes some handles, and a version above those from before the refill and below all later ones.
 	Remove(ctx context.Context, handles [][]byte, version uint64) error
 }
+
+// Watched is a [Destination] whose targets can be removed or replaced behind its back, with all that they were sent.
+type Watched interface {
+	// Identities returns those of the targets that have been prepared or written to since the last call, and of any that
+	// it can look up among some others. That of a missing one is empty.
+	Identities(ctx context.Context, others []string) (map[string]string, error)
+}
+
+// Unchanged is the identity of a target that has been found, by a destination that knows only those which it makes.
+const Unchanged = "found"

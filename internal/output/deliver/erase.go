@@ -79,14 +79,15 @@ func (s fileShelf) compact(ctx context.Context) error {
 // compact writes the table anew, since a merge would leave the old parts on disk. That takes in every stream's records.
 func (l *tableShelf) compact(ctx context.Context) error {
 	table, spare := chconn.QuoteName(l.table), chconn.QuoteName(ownTable("failures", l.store.Pipeline, "spare"))
+	if _, err := l.store.Pool.Query(ctx, "SELECT '' FROM "+table+" LIMIT 0"); progress.Missing(err) { // nothing has ever failed
+		return nil
+	}
 	drop := "DROP TABLE IF EXISTS " + spare + " SYNC"
 	for _, statement := range []string{
 		drop, fmt.Sprintf("CREATE TABLE %s AS %s", spare, table), fmt.Sprintf("INSERT INTO %s SELECT * FROM %s FINAL", spare, table),
 		fmt.Sprintf("EXCHANGE TABLES %s AND %s", spare, table), drop,
 	} {
-		if err := l.store.DDL.Exec(ctx, statement); progress.Missing(err) {
-			return nil
-		} else if err != nil {
+		if err := l.store.DDL.Exec(ctx, statement); err != nil {
 			return fmt.Errorf("compact the failure log: %w", err)
 		}
 	}

@@ -22,6 +22,10 @@ type account struct {
 	Refilling bool   `json:"refilling,omitempty"`
 	// Copying has the origins of the tables that a source is copying among their changes.
 	Copying map[string]bool `json:"copying,omitempty"`
+	// Targets has the identities that a [Watched] destination has given. With no warehouse, Origins has the tables to
+	// ask for again when one changes.
+	Targets map[string]string `json:"targets,omitempty"`
+	Origins []tailrace.Name   `json:"origins,omitempty"`
 }
 
 // numbering gives changes their versions.

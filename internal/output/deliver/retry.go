@@ -93,6 +93,7 @@ func (s *stream) resend(ctx context.Context) error {
 			}
 			t, c, err := s.reshape(ctx, &f)
 			if err == nil && c != nil && c.Refusal == nil {
+				c.Retry = clock()
 				l := &lane{rest: []Change{*c}, limit: 1}
 				err = s.run(ctx, t, l, new(atomic.Int64))
 				if len(l.refused) > 0 {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/tailrace-io/tailrace"
@@ -106,7 +107,8 @@ type stream struct {
 	noted  map[*table]bool
 	ledger ledger
 	// direct says that there is no warehouse, so that the batches come straight from a source, copies and all.
-	direct bool
+	direct    bool
+	watchedAt time.Time
 }
 
 func (s *stream) close() {
@@ -187,7 +189,10 @@ func (s *stream) deliver(ctx context.Context, b *tailrace.Batch) error {
 		}
 		s.followCopies(b.Events)
 	}
-	return s.follow(ctx, b)
+	if err := s.follow(ctx, b); err != nil {
+		return err
+	}
+	return s.watch(ctx, b)
 }
 
 func (s *stream) deliverRows(ctx context.Context, b *tailrace.Batch, rows *tailrace.Rows, first uint64) error {
@@ -231,6 +236,9 @@ func (s *stream) table(ctx context.Context, schema *tailrace.Schema) (*table, er
 		if err := t.fitUpserts(s.options); err != nil {
 			return nil, halting(fmt.Errorf("%s: %w", schema.Name, err))
 		}
+	}
+	if _, watched := s.to.(Watched); watched && s.direct && !slices.Contains(s.account.Origins, schema.Origin) {
+		s.account.Origins = append(s.account.Origins, schema.Origin)
 	}
 	s.tables[schema.Name] = t
 	return t, nil

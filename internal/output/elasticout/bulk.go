@@ -58,13 +58,13 @@ func (d *destination) appendAction(dst []byte, at place, version uint64, documen
 
 func (t *table) Send(ctx context.Context, _ int, changes []deliver.Change) (int, error) {
 	netted := inventory.Net(changes)
-	actions, prepared := make([]*action, len(netted)), ""
+	actions, prepared := make([]*action, len(netted)), map[string]bool{}
 	var all, scratch []byte
 	for i, c := range netted {
 		at, a := placeOf(c.Key), &action{delete: c.Op == tailrace.Delete}
-		if string(at.index) != prepared { // a delete too would have the server make the index, with no mapping
-			prepared = string(at.index)
-			if err := t.prepare(ctx, prepared); err != nil {
+		if !prepared[string(at.index)] { // a delete too would have the server make the index
+			prepared[string(at.index)] = true
+			if err := t.prepare(ctx, string(at.index)); err != nil {
 				return 0, err
 			}
 		}

@@ -63,11 +63,13 @@ func Denied(err error) bool {
 // client speaks the part of the REST API that Elasticsearch and OpenSearch share.
 type client struct {
 	to   endpoint.Endpoint
+	as   *account
 	base string
 	http *http.Client
 }
 
-func newClient(to endpoint.Endpoint, lanes int) (*client, error) {
+func newClient(s Spec, lanes int) (*client, error) {
+	to := s.Endpoint
 	base, err := to.URL()
 	if err != nil {
 		return nil, err
@@ -76,7 +78,7 @@ func newClient(to endpoint.Endpoint, lanes int) (*client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &client{to, strings.TrimRight(base, "/"), &http.Client{
+	return &client{to, s.account(), strings.TrimRight(base, "/"), &http.Client{
 		Timeout:       requestTimeout,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }, // a POST would become a GET
 		Transport: &http.Transport{
@@ -106,12 +108,8 @@ func (c *client) call(ctx context.Context, method, path string, body, answer any
 	if body != nil {
 		request.Header.Set("Content-Type", contentType)
 	}
-	if c.to.User != "" {
-		password, err := c.to.Password()
-		if err != nil {
-			return err
-		}
-		request.SetBasicAuth(c.to.User, password)
+	if err := c.as.sign(ctx, request, data); err != nil {
+		return err
 	}
 	response, err := c.http.Do(request)
 	if quoting, ok := errors.AsType[*url.Error](err); ok {
@@ -143,7 +141,7 @@ var ErrVersion = errors.New("use Elasticsearch 7 or later, or OpenSearch")
 
 // Version returns the name and version of the server's product.
 func (s Spec) Version(ctx context.Context) (string, error) {
-	c, err := newClient(s.Endpoint, 1)
+	c, err := newClient(s, 1)
 	if err != nil {
 		return "", err
 	}

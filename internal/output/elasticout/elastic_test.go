@@ -135,8 +135,9 @@ func TestEachItemIsJudged(t *testing.T) {
 func TestAnAliasMustLeadToOneIndex(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		_, _ = io.WriteString(w, map[string]string{
-			"/rolled/_mapping": `{"rolled-1": {"mappings": {}}, "rolled-2": {"mappings": {}}}`,
-			"/shut/_mapping":   `{"shut-1": {"mappings": {}}}`,
+			"/rolled/_mapping":             `{"rolled-1": {"mappings": {}}, "rolled-2": {"mappings": {}}}`,
+			"/rolled/_settings/index.uuid": "{}", "/shut/_settings/index.uuid": "{}",
+			"/shut/_mapping": `{"shut-1": {"mappings": {}}}`,
 			"/_bulk": `{"items": [{"index": {"status": 400, "error": {"type": "illegal_argument_exception",
 				"reason": "no write index is defined for alias [shut]. The write index may be explicitly disabled"}}}]}`,
 		}[r.URL.Path])

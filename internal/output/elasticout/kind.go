@@ -28,6 +28,11 @@ func (s *Spec) Read(v setting.Value) {
 		"routing": setting.Checked(&s.Routing, deliver.CheckTemplate),
 		"upsert":  func(v setting.Value) { s.Upsert = v.Boolean() },
 		"join":    s.Join.read,
+		"api_key": func(v setting.Value) { s.APIKey = v.Secret() },
+		"aws": func(v setting.Value) {
+			s.AWS = &AWS{}
+			v.Section(setting.Keys{"region": func(v setting.Value) { s.AWS.Region = v.Text() }})
+		},
 		"shared": func(v setting.Value) {
 			if v.Boolean() {
 				s.Foreign = []string{Everything}
@@ -98,8 +103,11 @@ func (s Spec) Check(ctx context.Context, r *output.Review) {
 	switch refusal := failureOf(err); {
 	case err == nil:
 		r.Summary = version + " at " + s.Endpoint.Address
-	case refusal.Type == "security_exception" && refusal.Status == http.StatusForbidden: // the account need not monitor the cluster
+	// The account need not monitor the cluster, and the module that gives the version is optional.
+	case refusal.Type == "security_exception" && refusal.Status == http.StatusForbidden, refusal.Status == http.StatusMethodNotAllowed:
 		r.Summary = "a search cluster at " + s.Endpoint.Address
+	case Denied(err) && s.Endpoint.User == "":
+		r.Add(finding.Problem, "server", "%s: %v; give a user in the URL, api_key with the key in its encoded form, or aws with credentials that the domain's policy allows", s.Endpoint, err)
 	case Denied(err):
 		r.Add(finding.Problem, "server", "%s: %v; %s", s.Endpoint, err, finding.CheckPassword)
 	case errors.Is(err, ErrVersion):

@@ -52,13 +52,32 @@ func (c *client) mappings(ctx context.Context, name string) (all []mapping, _ er
 	return all, nil
 }
 
-// prepare makes an index if it is missing, and maps the fields that neither the user nor an index template has.
+// prepare comes before each request, since the server would make a missing index with no mapping, and an alias may have
+// come to stand for another.
 func (t *table) prepare(ctx context.Context, index string) error {
+	identity, told, err := t.identity(ctx, index)
+	if err != nil {
+		return err
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.ready[index] {
-		return nil
+	if was, ready := t.ready[index]; !ready || was != identity {
+		if err := t.create(ctx, index); err != nil {
+			return err
+		}
+		if identity, told, err = t.identity(ctx, index); err != nil {
+			return err
+		}
 	}
+	t.ready[index] = identity
+	if told {
+		t.seen[index] = identity
+	}
+	return nil
+}
+
+// create makes an index if it is missing, and maps the fields that neither the user nor an index template has.
+func (t *table) create(ctx context.Context, index string) error {
 	path := "/" + url.PathEscape(index)
 	all, err := t.mappings(ctx, index)
 	if failureOf(err).Status == http.StatusNotFound {
@@ -68,7 +87,7 @@ func (t *table) prepare(ctx context.Context, index string) error {
 		}
 	}
 	if err == nil && len(all) > 1 { // only one of them would take the updates and deletes
-		err = fmt.Errorf("it stands for %d indexes, and old documents would stay in all but one: point the alias at a single index", len(all))
+		err = fmt.Errorf("it stands for %d indexes, and old documents would stay in all but one: point the alias at a single index, which is then filled again", len(all))
 	} else if err == nil && len(all) == 1 {
 		err = t.extend(ctx, path+"/_mapping", index, all[0])
 	}
@@ -77,7 +96,6 @@ func (t *table) prepare(ctx context.Context, index string) error {
 	} else if err != nil {
 		return fmt.Errorf("prepare the index %s: %w", index, err)
 	}
-	t.ready[index] = true
 	return nil
 }
 

@@ -179,7 +179,7 @@ func (d *destination) Expect(_ context.Context, schema *tailrace.Schema) (invent
 		if err := json.Unmarshal(document, &source); err != nil {
 			return nil, err
 		}
-		t.ready[string(placeOf(key).index)] = true
+		t.ready[string(placeOf(key).index)] = ""
 		return d.item(key, source), nil
 	}, nil
 }

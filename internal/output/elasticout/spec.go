@@ -30,6 +30,9 @@ const (
 // Spec describes a cluster as an output's destination.
 type Spec struct {
 	Endpoint endpoint.Endpoint `json:"endpoint"`
+	// APIKey and AWS are other ways to sign in than a password.
+	APIKey endpoint.Secret `json:"api_key,omitzero"`
+	AWS    *AWS            `json:"aws,omitempty"`
 	// Index, ID and Routing are templates.
 	Index   string `json:"index"`
 	ID      string `json:"id"`
@@ -75,7 +78,7 @@ func checkName(name string, mayHide bool) error {
 
 // Validate implements [deliver.Spec].
 func (s Spec) Validate() error {
-	problems := []error{CheckIndex(s.Index), CheckID(s.ID), deliver.CheckTemplate(s.Routing), s.Join.Validate()}
+	problems := []error{CheckIndex(s.Index), CheckID(s.ID), deliver.CheckTemplate(s.Routing), s.Join.Validate(), s.account().validate()}
 	if s.ID == "" {
 		problems = append(problems, errors.New("the id is empty: write a template, such as {key}"))
 	}
@@ -97,7 +100,12 @@ func (j Join) Validate() error {
 }
 
 // Endpoints implements [deliver.Spec].
-func (s Spec) Endpoints() []endpoint.Endpoint { return []endpoint.Endpoint{s.Endpoint} }
+func (s Spec) Endpoints() []endpoint.Endpoint {
+	if a := s.account(); a.hasKey() {
+		return []endpoint.Endpoint{a.key}
+	}
+	return []endpoint.Endpoint{s.Endpoint}
+}
 
 // Defaults implements [deliver.Spec].
 func (Spec) Defaults() deliver.Pace { return deliver.Pace{Lanes: 2, Rows: 5000, Bytes: 4 << 20} }

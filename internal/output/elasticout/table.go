@@ -30,14 +30,18 @@ type destination struct {
 	limit atomic.Int64
 	// inspected has the tables that Expect was given.
 	inspected []*table
+
+	mu sync.Mutex
+	// seen has the identities of the indexes that have been prepared or written to, until they are asked for.
+	seen map[string]string
 }
 
 func (s Spec) open(env deliver.Env) (*destination, error) {
-	c, err := newClient(s.Endpoint, env.Lanes)
+	c, err := newClient(s, env.Lanes)
 	if err != nil {
 		return nil, err
 	}
-	d := &destination{Spec: s, client: c, zone: env.Zone, stream: env.Stream}
+	d := &destination{Spec: s, client: c, zone: env.Zone, stream: env.Stream, seen: map[string]string{}}
 	if env.Store != nil {
 		d.stream = env.Store.Pipeline + "/" + env.Stream
 	}
@@ -77,16 +81,15 @@ type table struct {
 	// owner is empty unless the table is upserted.
 	owner string
 
-	mu sync.Mutex
-	// ready has the indexes that have been prepared, or for an inspection those that rows belong in.
-	ready map[string]bool
+	// ready has the identities of the indexes that have been prepared, or for an inspection those that rows belong in.
+	ready map[string]string
 }
 
 // metaFields cannot be in a document's source.
 var metaFields = []string{"_id", "_index", "_routing", "_source", "_version", "_seq_no", "_field_names", "_ignored", ownersField}
 
 func (d *destination) newTable(schema *tailrace.Schema) (*table, error) {
-	t := &table{destination: d, schema: schema, plain: formats.NewPlain(schema, d.zone), ready: map[string]bool{}}
+	t := &table{destination: d, schema: schema, plain: formats.NewPlain(schema, d.zone), ready: map[string]string{}}
 	t.plain.NullBadDates = true
 	if d.Upsert {
 		t.owner = d.stream + "/" + schema.Name.String()

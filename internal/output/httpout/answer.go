@@ -10,7 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tailrace-io/tailrace"
 	"github.com/tailrace-io/tailrace/internal/base/endpoint"
 	"github.com/tailrace-io/tailrace/internal/output/deliver"
 )
@@ -25,24 +24,23 @@ var waitedOut = []int{
 var errOutstanding = errors.New("it may still be at work on the same request's last attempt")
 
 // judge returns an error if the request is to be sent again. Repeat says that an attempt at it has lately failed.
-func (t *table) judge(c *deliver.Change, repeat bool, request *http.Request, response *http.Response, answer []byte) error {
-	status := response.StatusCode
-	if status/100 == 2 || c.Op == tailrace.Delete && (status == http.StatusNotFound || status == http.StatusGone) {
-		return nil
+func (t *table) judge(deletes, repeat bool, response *http.Response, answer []byte) (refusal, _ error) {
+	status, request := response.StatusCode, response.Request
+	if status/100 == 2 || deletes && (status == http.StatusNotFound || status == http.StatusGone) {
+		return nil, nil
 	}
 	err := fmt.Errorf("%s answered %s with %d %s%s", t.Endpoint, request.Method, status, http.StatusText(status), t.excerpt(answer, request.Header))
 	switch pause, asked := retryAfter(response.Header); {
 	case asked:
-		return &deliver.Later{Err: err, After: pause}
+		return nil, &deliver.Later{Err: err, After: pause}
 	case status == http.StatusConflict && repeat:
-		return fmt.Errorf("%w; %w", err, errOutstanding)
+		return nil, fmt.Errorf("%w; %w", err, errOutstanding)
 	case status/100 == 3:
-		return fmt.Errorf("%w; only a 307 or 308 within the server is followed, so put the final address in url", err)
+		return nil, fmt.Errorf("%w; only a 307 or 308 within the server is followed, so put the final address in url", err)
 	case status/100 != 4 && status != http.StatusNotImplemented, slices.Contains(waitedOut, status):
-		return err
+		return nil, err
 	}
-	c.Refusal = err
-	return nil
+	return err, nil
 }
 
 // excerpt returns the start of an answer, without the secrets that it may repeat.

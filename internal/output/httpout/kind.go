@@ -22,8 +22,11 @@ var Kind = &output.Kind{Key: "http", New: func() output.Spec { return &Spec{} }}
 func (c *Spec) Read(v setting.Value) {
 	var server tailrace.Server
 	found := v.Section(setting.Keys{
-		"headers": func(v setting.Value) { v.Each(c.readHeader) },
-		"timeout": func(v setting.Value) { c.Timeout = v.Duration(time.Millisecond, LongestTimeout) },
+		"headers":        func(v setting.Value) { v.Each(c.readHeader) },
+		"timeout":        func(v setting.Value) { c.Timeout = v.Duration(time.Millisecond, LongestTimeout) },
+		"methods":        c.Methods.read,
+		"batches":        func(v setting.Value) { c.Batches = v.Boolean() },
+		"signing_secret": func(v setting.Value) { c.SigningSecret = v.Secret() },
 	}.WithServer(&server))
 	if !found["url"].Given() {
 		v.Missing("url is missing: add one, as in url: 'http://host/{table}/{key}'")
@@ -33,7 +36,15 @@ func (c *Spec) Read(v setting.Value) {
 	if c.Endpoint.Scheme != "" {
 		_, _, err := c.target()
 		found["url"].Check(err)
+		v.Check(c.checkRequests())
 	}
+}
+
+func (m *Methods) read(v setting.Value) {
+	into := func(method *string) func(setting.Value) {
+		return func(v setting.Value) { *method = v.OneOf(allowedMethods...) }
+	}
+	v.Section(setting.Keys{"insert": into(&m.Insert), "update": into(&m.Update), "delete": into(&m.Delete)})
 }
 
 // readHeader leaves the variables in a value, for the process that sends it.

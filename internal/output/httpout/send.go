@@ -4,16 +4,12 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"crypto/sha256"
-	"encoding/binary"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"net/http"
 	"net/url"
-	"strconv"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -25,8 +21,6 @@ import (
 )
 
 const (
-	idempotencyHeader = "Idempotency-Key"
-	versionHeader     = "Tailrace-Version"
 	// longestAnswer is how much of an answer is read so that its connection can be used again.
 	longestAnswer = 64 << 10
 	mostRedirects = 5
@@ -34,7 +28,8 @@ const (
 	conflictPatience = 2 * time.Minute
 )
 
-var methods = [...]string{tailrace.Insert: http.MethodPut, tailrace.UpdateAfter: http.MethodPost, tailrace.Delete: http.MethodDelete}
+// bodyRefusals are the statuses with which front ends turn down a DELETE that has a body.
+var bodyRefusals = []int{http.StatusBadRequest, http.StatusForbidden, http.StatusRequestEntityTooLarge, http.StatusUnsupportedMediaType}
 
 type destination struct {
 	Spec
@@ -43,8 +38,32 @@ type destination struct {
 	origin, template string
 	// common has the headers of all requests. It is read again after an error, since a password may have changed.
 	common atomic.Pointer[http.Header]
-	// failed has, for each lane, when its request last failed in a way that may have left the server at work on it.
-	failed []time.Time
+	// key signs requests, and bodiless says that the server takes a DELETE only with no body.
+	key      []byte
+	bodiless atomic.Bool
+	lanes    []lane
+}
+
+// lane is what has become of the attempts at one request.
+type lane struct {
+	// failed is when one last failed in a way that may have left the server at work on it.
+	failed time.Time
+	// broke says that the last was answered with 500.
+	broke   bool
+	renewal uint64
+}
+
+// note takes an attempt that has to be made again. A server that stores its answers gives a failure for as long as the
+// key is the same, so that changes once an answer looks stored.
+func (l *lane) note(response *http.Response, err error) {
+	if !errors.Is(err, errOutstanding) {
+		l.failed = time.Now()
+	}
+	broke := response != nil && response.StatusCode == http.StatusInternalServerError
+	if broke && l.broke || response != nil && response.Header.Get("Idempotent-Replayed") == "true" {
+		l.renewal, broke = uint64(time.Now().UnixNano()), false
+	}
+	l.broke = broke
 }
 
 // Open returns the destination.
@@ -57,8 +76,12 @@ func (c Spec) Open(env deliver.Env) (deliver.Destination, error) {
 	if err != nil {
 		return nil, err
 	}
+	key, err := c.signingKey()
+	if err != nil {
+		return nil, err
+	}
 	c.Timeout = cmp.Or(c.Timeout, DefaultTimeout)
-	return &destination{Spec: c, env: env, origin: origin, template: template, failed: make([]time.Time, max(env.Lanes, 1)), client: &http.Client{
+	return &destination{Spec: c, env: env, origin: origin, template: template, key: key, lanes: make([]lane, max(env.Lanes, 1)), client: &http.Client{
 		Transport: &http.Transport{
 			Proxy: http.ProxyFromEnvironment, TLSClientConfig: tls, ForceAttemptHTTP2: true, DisableCompression: true,
 			MaxIdleConnsPerHost: env.Lanes, IdleConnTimeout: time.Minute,
@@ -87,8 +110,10 @@ type table struct {
 	resource *deliver.Template
 	fixed    string
 	body     *formats.Plain
-	// identity starts what an idempotency key sums up.
-	identity []byte
+	// identity starts what an idempotency key sums up, and names each change of a batch.
+	identity, names []byte
+	// located says that the URL alone tells which row a change is to.
+	located bool
 }
 
 func (d *destination) Table(_ context.Context, schema *tailrace.Schema) (deliver.Table, error) {
@@ -100,6 +125,10 @@ func (d *destination) Table(_ context.Context, schema *tailrace.Schema) (deliver
 		destination: d, resource: resource, body: formats.NewPlain(schema, d.env.Zone),
 		identity: fmt.Appendf(nil, "%q %q %q %q ", d.env.Store.Pipeline, d.env.Stream, schema.Name.Database, schema.Name.Table),
 	}
+	t.names = fmt.Appendf(nil, `{"database":%s,"table":%s,`,
+		formats.AppendString(nil, []byte(schema.Name.Database)), formats.AppendString(nil, []byte(schema.Name.Table)))
+	t.located = len(schema.Key) > 0 && (strings.Contains(d.template, "{key}") ||
+		!slices.ContainsFunc(schema.Key, func(i int) bool { return !strings.Contains(d.template, "{"+schema.Columns[i].Name+"}") }))
 	if text, fixed := resource.Fixed(); fixed {
 		t.fixed = text
 	}
@@ -142,40 +171,71 @@ func climbs(resource []byte, template string) bool {
 }
 
 func (t *table) Send(ctx context.Context, lane int, changes []deliver.Change) (int, error) {
-	failed := &t.failed[lane]
+	if t.Batches {
+		refusal, err := t.send(ctx, &t.lanes[lane], changes)
+		if refusal != nil {
+			err = fmt.Errorf("%w: %w", deliver.ErrRefused, refusal)
+		}
+		if err != nil {
+			return 0, err
+		}
+		return len(changes), nil
+	}
 	for i := range changes {
-		if err := t.send(ctx, &changes[i], time.Since(*failed) < conflictPatience); err != nil {
-			t.common.Store(nil)
-			if !errors.Is(err, errOutstanding) {
-				*failed = time.Now()
-			}
+		var err error
+		if changes[i].Refusal, err = t.send(ctx, &t.lanes[lane], changes[i:i+1]); err != nil {
 			return i, err
 		}
-		*failed = time.Time{}
 	}
 	return len(changes), nil
 }
 
-func (t *table) send(ctx context.Context, c *deliver.Change, repeat bool) error {
+// send returns an error if the request is to be made again. A DELETE that is turned down is tried without its body, where
+// that says nothing that the URL does not.
+func (t *table) send(ctx context.Context, l *lane, changes []deliver.Change) (refusal, err error) {
+	dispensable := t.located && changes[0].Op == tailrace.Delete && t.Methods.of(tailrace.Delete) == http.MethodDelete
+	a := attempt{changes: changes, renewal: l.renewal, bodiless: dispensable && t.bodiless.Load()}
+	response, answer, err := t.exchange(ctx, a)
+	if err == nil && dispensable && !a.bodiless && slices.Contains(bodyRefusals, response.StatusCode) {
+		a.bodiless = true
+		response, answer, err = t.exchange(ctx, a)
+		if err == nil && response.StatusCode/100 == 2 {
+			t.bodiless.Store(true)
+		}
+	}
+	if err == nil {
+		deletes := !t.Batches && changes[0].Op == tailrace.Delete
+		refusal, err = t.judge(deletes, time.Since(l.failed) < conflictPatience, response, answer)
+	}
+	if err != nil {
+		t.common.Store(nil)
+		l.note(response, err)
+		return nil, err
+	}
+	*l = lane{}
+	return refusal, nil
+}
+
+// exchange returns a response whose body has been read and closed.
+func (t *table) exchange(ctx context.Context, a attempt) (_ *http.Response, answer []byte, _ error) {
 	limited, cancel := context.WithTimeout(ctx, t.Timeout)
 	defer cancel()
-	request, err := t.request(limited, c)
+	request, err := t.request(limited, a)
 	if err != nil {
-		return err
+		return nil, nil, err
 	}
 	response, err := t.client.Do(request)
 	if err != nil {
 		if limited.Err() != nil && ctx.Err() == nil {
-			return fmt.Errorf("%s gave no answer within %s", t.Endpoint, t.Timeout)
+			return nil, nil, fmt.Errorf("%s gave no answer within %s", t.Endpoint, t.Timeout)
 		}
-		return fmt.Errorf("send to %s: %w", t.Endpoint, withoutURL(err))
+		return nil, nil, fmt.Errorf("send to %s: %w", t.Endpoint, withoutURL(err))
 	}
 	defer func() { _ = response.Body.Close() }()
-	var answer []byte
 	if response.ContentLength != 0 {
 		answer, _ = io.ReadAll(io.LimitReader(response.Body, longestAnswer)) // the status has settled it
 	}
-	return t.judge(c, repeat, request, response, answer)
+	return response, answer, nil
 }
 
 // withoutURL drops the URL that an error quotes, which may hold a token.
@@ -184,37 +244,4 @@ func withoutURL(err error) error {
 		return quoting.Err
 	}
 	return err
-}
-
-func (t *table) request(ctx context.Context, c *deliver.Change) (*http.Request, error) {
-	common := t.common.Load()
-	if common == nil {
-		header, err := t.header()
-		if err != nil {
-			return nil, err
-		}
-		common = &header
-		t.common.Store(common)
-	}
-	resource := t.fixed
-	if resource == "" {
-		resource = string(c.Key)
-	}
-	// The key covers the content too, so that no receiver drops a request which changed options have made another.
-	summed := append(make([]byte, 0, len(t.identity)+len(resource)+512), t.identity...)
-	summed = append(append(binary.BigEndian.AppendUint64(summed, c.Version), byte(c.Op)), resource...)
-	start := len(summed)
-	summed = t.body.AppendRow(summed, c.Rows, c.Row)
-	request, err := http.NewRequestWithContext(ctx, methods[c.Op], t.origin+resource, bytes.NewReader(summed[start:]))
-	if err != nil {
-		return nil, fmt.Errorf("%w: the URL of %s: %w", flow.ErrHalt, t.Endpoint, withoutURL(err))
-	}
-	sum := sha256.Sum256(summed)
-	maps.Copy(request.Header, *common)
-	request.Header[idempotencyHeader] = []string{hex.EncodeToString(sum[:16])}
-	request.Header[versionHeader] = []string{strconv.FormatUint(c.Version, 10)}
-	if host := (*common)["Host"]; host != nil {
-		request.Host = host[0]
-	}
-	return request, nil
 }

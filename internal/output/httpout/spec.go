@@ -1,7 +1,8 @@
-// Package httpout is the destination that sends each change as an HTTP request.
+// Package httpout is the destination that sends changes as HTTP requests.
 package httpout
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
@@ -28,6 +29,31 @@ type Spec struct {
 	Endpoint endpoint.Endpoint `json:"endpoint"`
 	Headers  []Header          `json:"headers,omitempty"`
 	Timeout  time.Duration     `json:"timeout,omitempty"`
+	Methods  Methods           `json:"methods,omitzero"`
+	// Batches sends several changes in each request.
+	Batches bool `json:"batches,omitempty"`
+	// SigningSecret, where set, signs each request.
+	SigningSecret endpoint.Secret `json:"signing_secret,omitzero"`
+}
+
+// Methods has that of each kind of change. An empty one is the default.
+type Methods struct {
+	Insert string `json:"insert,omitempty"`
+	Update string `json:"update,omitempty"`
+	Delete string `json:"delete,omitempty"`
+}
+
+var allowedMethods = []string{http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete}
+
+func (m Methods) of(op tailrace.Op) string {
+	switch op {
+	case tailrace.Insert:
+		return cmp.Or(m.Insert, http.MethodPut)
+	case tailrace.Delete:
+		return cmp.Or(m.Delete, http.MethodDelete)
+	default:
+		return cmp.Or(m.Update, http.MethodPost)
+	}
 }
 
 // Header is sent with every request.
@@ -40,7 +66,7 @@ var (
 	credential = regexp.MustCompile(`(?i)auth|cookie|token|secret|key|password|signature`)
 	variable   = regexp.MustCompile(`\$\{[A-Za-z_]\w*\}`)
 	// ownHeaders are set for each request.
-	ownHeaders = []string{idempotencyHeader, versionHeader, "Content-Length", "Transfer-Encoding", "Connection"}
+	ownHeaders = []string{idempotencyHeader, versionHeader, opHeader, "Content-Length", "Transfer-Encoding", "Connection"}
 )
 
 // NewHeader returns a header whose value may have ${VAR} in it. A credential that is written out stays in this process.
@@ -65,10 +91,29 @@ func NewHeader(name, value string) (Header, error) {
 // Validate reports all problems together.
 func (c Spec) Validate() error {
 	_, _, err := c.target()
+	return errors.Join(err, c.checkRequests())
+}
+
+// checkRequests checks all but the URL's form.
+func (c Spec) checkRequests() error {
+	var problems []error
 	if c.Timeout < 0 || c.Timeout > LongestTimeout {
-		err = errors.Join(err, fmt.Errorf("the time-out cannot be %s: use up to %s", c.Timeout, LongestTimeout))
+		problems = append(problems, fmt.Errorf("the time-out cannot be %s: use up to %s", c.Timeout, LongestTimeout))
 	}
-	return err
+	for _, method := range []string{c.Methods.Insert, c.Methods.Update, c.Methods.Delete} {
+		if method != "" && !slices.Contains(allowedMethods, method) {
+			problems = append(problems, fmt.Errorf("the method %q cannot be used: use one of %s", method, strings.Join(allowedMethods, ", ")))
+		}
+	}
+	if c.Batches && c.Methods != (Methods{}) {
+		problems = append(problems, errors.New("a batch has changes of all kinds, and is always a POST: remove methods, or batches"))
+	}
+	_, template, _ := c.target()
+	if c.Batches && strings.Contains(strings.NewReplacer("{database}", "", "{table}", "").Replace(template), "{") {
+		problems = append(problems, errors.New("a batch has several rows, so its URL can hold only {database} and {table}: remove the others, or batches"))
+	}
+	_, err := c.signingKey()
+	return errors.Join(append(problems, err)...)
 }
 
 // target returns the URL up to its host, and the template of the rest.
@@ -103,33 +148,49 @@ func (c Spec) Fits(schema *tailrace.Schema) error {
 	return err
 }
 
-// Endpoints returns the server, and the server with each header in the place of its password.
+// withSecret returns the server with another secret in the place of its password.
+func (c Spec) withSecret(secret endpoint.Secret) endpoint.Endpoint {
+	e := c.Endpoint
+	e.Secret = secret
+	return e
+}
+
+// Endpoints returns the server with each of its secrets.
 func (c Spec) Endpoints() []endpoint.Endpoint {
 	all := []endpoint.Endpoint{c.Endpoint}
 	for _, h := range c.Headers {
-		e := c.Endpoint
-		e.Secret = h.Value
-		all = append(all, e)
+		all = append(all, c.withSecret(h.Value))
+	}
+	if c.SigningSecret != (endpoint.Secret{}) {
+		all = append(all, c.withSecret(c.SigningSecret))
 	}
 	return all
 }
 
-// Defaults has a request for each change.
-func (Spec) Defaults() deliver.Pace { return deliver.Pace{Lanes: 8, Rows: 1} }
+// Defaults has a request for each change, unless there are batches.
+func (c Spec) Defaults() deliver.Pace {
+	if c.Batches {
+		return deliver.Pace{Lanes: 4, Rows: 500, Bytes: 512 << 10}
+	}
+	return deliver.Pace{Lanes: 8, Rows: 1}
+}
 
 // header reads the secrets of this process.
 func (c Spec) header() (http.Header, error) {
 	header := http.Header{"Content-Type": {"application/json"}, "User-Agent": {"Tailrace"}}
-	for i, e := range c.Endpoints() {
-		text, err := e.Password()
-		switch {
-		case err != nil:
+	if c.Endpoint.User != "" {
+		password, err := c.Endpoint.Password()
+		if err != nil {
 			return nil, err
-		case i > 0:
-			header.Set(c.Headers[i-1].Name, text)
-		case e.User != "":
-			(&http.Request{Header: header}).SetBasicAuth(e.User, text)
 		}
+		(&http.Request{Header: header}).SetBasicAuth(c.Endpoint.User, password)
+	}
+	for _, h := range c.Headers {
+		text, err := c.withSecret(h.Value).Password()
+		if err != nil {
+			return nil, err
+		}
+		header.Set(h.Name, text)
 	}
 	return header, nil
 }

@@ -33,7 +33,8 @@ func (c *Spec) Read(v setting.Value) {
 				c.Topic = text
 			}
 		},
-		"format":      func(v setting.Value) { c.Format = v.OneOf(formats.Debezium, formats.Syncer) },
+		"format":      func(v setting.Value) { c.Format = v.OneOf(formats.Names...) },
+		"registry":    c.Registry.Read,
 		"schema":      func(v setting.Value) { c.Bare = !v.Boolean() },
 		"decimals":    func(v setting.Value) { c.DecimalStrings = v.OneOf("precise", "string") == "string" },
 		"before":      func(v setting.Value) { c.Before = v.Boolean() },
@@ -41,11 +42,19 @@ func (c *Spec) Read(v setting.Value) {
 		"compression": func(v setting.Value) { c.Compression = v.OneOf("none", "gzip", "snappy", "lz4", "zstd") },
 		"partitions":  func(v setting.Value) { c.Partitions = int(v.Integer(1, 10_000)) },
 	}.WithServer(&server))
-	if c.Format == formats.Syncer {
-		found.Refuse("it is only for the format debezium: remove it", "schema", "decimals")
-	} else {
-		found.Refuse("it is only for the format syncer, since Debezium's updates always have the old row: remove it", "before")
+	if c.Format != formats.Debezium {
+		found.Refuse("it is only for the format debezium: remove it", "schema")
+	}
+	if c.Format != formats.Syncer {
+		found.Refuse("it is only for the format syncer, since the others' updates always have the old values: remove it", "before")
+	}
+	if formats.Enveloped(c.Format) {
 		c.Tombstones = c.Tombstones || !found["tombstones"].Given()
+	} else {
+		found.Refuse("it is only for the formats debezium and avro: remove it", "decimals")
+	}
+	if c.Format != "" {
+		v.Check(kafka.CheckFormat(c.Format, found["registry"].Given()))
 	}
 	switch {
 	case found["url"].Given():
@@ -64,6 +73,7 @@ func (c *Spec) Read(v setting.Value) {
 // Check implements [output.Spec]. It refuses an output whose messages would come back to it through a source.
 func (c Spec) Check(ctx context.Context, r *output.Review) {
 	cluster := r.Brokers(ctx, c.Endpoint)
+	r.Registry(ctx, c.Registry)
 	for _, from := range r.Sources {
 		topics, ok := from.Driver.(kafka.Subscriber)
 		if !ok || cluster == nil {

@@ -72,6 +72,13 @@ func changes(schema *tailrace.Schema, lines ...string) *tailrace.Batch {
 	return &tailrace.Batch{Rows: []*tailrace.Rows{rows}}
 }
 
+func asChanges(rows *tailrace.Rows) (changes []deliver.Change) {
+	for row, op := range rows.Ops {
+		changes = append(changes, deliver.Change{Op: op, Rows: rows, Row: row, Before: -1, Commit: &tailrace.Commit{Time: time.Now()}})
+	}
+	return changes
+}
+
 func event(kind tailrace.EventKind, schema *tailrace.Schema, sources ...tailrace.ColumnSource) *tailrace.Batch {
 	return &tailrace.Batch{Events: []tailrace.Event{{Kind: kind, Origin: schema.Origin, Schema: schema, Sources: sources}}}
 }
@@ -87,10 +94,7 @@ func (s *scene) send(from uint64, batches ...*tailrace.Batch) (_ *writer, refusa
 	w.client, w.producer.client = s.Client, s.Client
 	for i, b := range batches {
 		for _, rows := range b.Rows {
-			var changes []deliver.Change
-			for row, op := range rows.Ops {
-				changes = append(changes, deliver.Change{Op: op, Rows: rows, Row: row, Before: -1, Commit: &tailrace.Commit{Time: time.Now()}})
-			}
+			changes := asChanges(rows)
 			table := kafkatest.Must(w.Table(s.Context(), rows.Schema))
 			s.Retry(func() error { _, err := table.Send(s.Context(), 0, changes); return err })
 			for _, c := range changes {

@@ -2,6 +2,7 @@ package kafkaout
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,8 +21,16 @@ import (
 	"github.com/tailrace-io/tailrace/internal/state/progress"
 )
 
-// chunkBytes is how much goes to a partition at once, unless its topic takes less.
-const chunkBytes = 512 << 10
+const (
+	// chunkBytes is how much goes to a partition at once, unless its topic takes less.
+	chunkBytes = 512 << 10
+	// requestBytes is how much goes to a broker at once, unless that takes less. Java's producer keeps to as much.
+	requestBytes = 1_000_000
+	// framing is more than a request has beside one chunk.
+	framing = 512
+)
+
+var errLeftOut = errors.New("the broker's answer left it out")
 
 // identity is a producer as brokers know it.
 type identity struct {
@@ -48,6 +57,8 @@ type producer struct {
 	fenced bool
 	queues map[partitionKey]*queue
 	queued int
+	// limit is the size of a request, which has at least one chunk.
+	limit int
 }
 
 type partitionKey struct {
@@ -160,9 +171,9 @@ func (p *producer) flush(ctx context.Context) error {
 			sending.Go(func() { p.send(ctx, queues) })
 		}
 		sending.Wait()
-		for _, queues := range byLeader {
+		for leader, queues := range byLeader {
+			p.diagnose(ctx, leader, queues)
 			for _, q := range queues {
-				p.diagnose(ctx, q)
 				if failure := p.settle(q); err == nil {
 					err = failure
 				}
@@ -177,12 +188,37 @@ func (p *producer) flush(ctx context.Context) error {
 
 // send gives a broker a chunk of each queue, and leaves the outcome in the queues.
 func (p *producer) send(ctx context.Context, queues []*queue) {
-	request := &rawproduce.Request{Acks: int16(kafkago.RequireAll), Timeout: int32(kafka.RequestTimeout / 2 / time.Millisecond)}
 	var err error
 	for _, q := range queues {
 		if q.chunk == nil && err == nil {
 			err = p.seal(q)
 		}
+	}
+	var packing sync.WaitGroup
+	if err == nil {
+		packing.Go(func() { p.packAhead(queues) })
+	}
+	defer packing.Wait()
+	for rest := queues; len(rest) > 0; {
+		n := 1
+		for size := len(rest[0].chunk) + framing; n < len(rest) && size+len(rest[n].chunk)+framing <= p.limit; n++ {
+			size += len(rest[n].chunk) + framing
+		}
+		if err == nil {
+			err = p.request(ctx, rest[:n])
+		}
+		for _, q := range rest[:n] {
+			q.err = cmp.Or(err, q.err)
+		}
+		rest = rest[n:]
+	}
+}
+
+// request sends the chunks of some queues. Unless it fails as a whole, it leaves their outcomes in them.
+func (p *producer) request(ctx context.Context, queues []*queue) error {
+	request := &rawproduce.Request{Acks: int16(kafkago.RequireAll), Timeout: int32(kafka.RequestTimeout / 2 / time.Millisecond)}
+	for _, q := range queues {
+		q.err = errLeftOut
 		at := slices.IndexFunc(request.Topics, func(t rawproduce.RequestTopic) bool { return t.Topic == q.topic })
 		if at < 0 {
 			at, request.Topics = len(request.Topics), append(request.Topics, rawproduce.RequestTopic{Topic: q.topic})
@@ -190,22 +226,13 @@ func (p *producer) send(ctx context.Context, queues []*queue) {
 		request.Topics[at].Partitions = append(request.Topics[at].Partitions,
 			rawproduce.RequestPartition{Partition: q.partition, RecordSet: protocol.RawRecordSet{Reader: bytes.NewReader(q.chunk)}})
 	}
-	response := &produce.Response{}
-	if err == nil {
-		var packing sync.WaitGroup
-		packing.Go(func() { p.packAhead(queues) })
-		response, err = kafka.Ask[*produce.Response](ctx, p.client, request)
-		packing.Wait()
+	response, err := kafka.Ask[*produce.Response](ctx, p.client, request)
+	if err != nil {
+		return err
 	}
-	for _, q := range queues {
-		q.err = err
-		if err == nil {
-			q.err = errors.New("the broker's answer left it out")
-		}
-	}
-	for i := 0; err == nil && i < len(response.Topics); i++ {
-		for _, answer := range response.Topics[i].Partitions {
-			q := p.queues[partitionKey{response.Topics[i].Topic, answer.Partition}]
+	for _, t := range response.Topics {
+		for _, answer := range t.Partitions {
+			q := p.queues[partitionKey{t.Topic, answer.Partition}]
 			q.err = nil
 			if answer.ErrorCode != 0 {
 				q.err = kafkago.Error(answer.ErrorCode)
@@ -215,16 +242,31 @@ func (p *producer) send(ctx context.Context, queues []*queue) {
 			}
 		}
 	}
+	return nil
 }
 
-// diagnose finds out whether a chunk that got no answer is too large for its topic. A broker does not say so of a
-// request above socket.request.max.bytes, and only hangs up.
-func (p *producer) diagnose(ctx context.Context, q *queue) {
-	if _, answered := errors.AsType[kafkago.Error](q.err); q.err == nil || answered || len(q.chunk) <= windowBytes {
+// diagnose finds out whether a request that got no answer was too large. A broker does not say so of one above its
+// socket.request.max.bytes, and only hangs up.
+func (p *producer) diagnose(ctx context.Context, leader int32, queues []*queue) {
+	unanswered := slices.DeleteFunc(slices.Clone(queues), func(q *queue) bool {
+		_, answered := errors.AsType[kafkago.Error](q.err)
+		return q.err == nil || answered
+	})
+	if len(unanswered) == 0 {
 		return
 	}
-	if most, known := p.client.LargestMessage(ctx, q.topic); known && len(q.chunk)-4 > most {
-		q.err = kafkago.MessageSizeTooLarge
+	taken, told := p.client.BrokerSetting(ctx, leader, "socket.request.max.bytes")
+	if told {
+		p.limit = min(taken, requestBytes)
+	}
+	for _, q := range unanswered {
+		if told && len(q.chunk)+framing > taken {
+			q.err = fmt.Errorf("%w (the broker's socket.request.max.bytes is %d)", kafkago.MessageSizeTooLarge, taken)
+		} else if len(q.chunk) > p.limit {
+			if most, told := p.client.TopicSetting(ctx, q.topic, "max.message.bytes"); told && len(q.chunk)-4 > most {
+				q.err = kafkago.MessageSizeTooLarge
+			}
+		}
 	}
 }
 

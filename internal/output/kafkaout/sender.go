@@ -9,7 +9,6 @@ import (
 
 	"github.com/tailrace-io/tailrace"
 	"github.com/tailrace-io/tailrace/internal/base/retry"
-	"github.com/tailrace-io/tailrace/internal/kafka/formats"
 	"github.com/tailrace-io/tailrace/internal/output/deliver"
 	"github.com/tailrace-io/tailrace/internal/state/flow"
 )
@@ -23,9 +22,7 @@ type Sender struct{ table *tableWriter }
 
 // NewSender returns a sender, which does not connect yet.
 func (c Spec) NewSender(schema *tailrace.Schema) *Sender {
-	topic := Topic(c.Topic, schema.Name)
-	encoder := formats.NewEncoder(c.Options, schema, schema.Name.String(), topic, formats.History{})
-	return &Sender{&tableWriter{c.open(deliver.Env{}), encoder, schema.Name, topic}}
+	return &Sender{c.open(deliver.Env{}).newTable(schema, schema.Name.String())}
 }
 
 // Close ends its connections.

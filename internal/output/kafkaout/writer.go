@@ -28,6 +28,7 @@ import (
 // Spec describes a cluster as an output's destination.
 type Spec struct {
 	Endpoint endpoint.Endpoint `json:"endpoint"`
+	Registry kafka.Registry    `json:"registry,omitzero"`
 	Topic    string            `json:"topic"`
 	formats.Options
 	Compression string `json:"compression"`
@@ -39,7 +40,7 @@ var compressions = map[string]kafkago.Compression{"none": 0, "gzip": kafkago.Gzi
 
 // Validate reports all problems together.
 func (c Spec) Validate() error {
-	problems := []error{CheckTemplate(c.Topic), formats.Check(c.Format)}
+	problems := []error{CheckTemplate(c.Topic), kafka.CheckFormat(c.Format, c.Registry.Scheme != "")}
 	if _, known := compressions[c.Compression]; !known {
 		problems = append(problems, fmt.Errorf("the compression %q is unknown: use none, gzip, snappy, lz4 or zstd", c.Compression))
 	}
@@ -49,8 +50,13 @@ func (c Spec) Validate() error {
 	return errors.Join(problems...)
 }
 
-// Endpoints returns the brokers.
-func (c Spec) Endpoints() []endpoint.Endpoint { return []endpoint.Endpoint{c.Endpoint} }
+// Endpoints returns the brokers, and any registry.
+func (c Spec) Endpoints() []endpoint.Endpoint {
+	if c.Registry.Scheme == "" {
+		return []endpoint.Endpoint{c.Endpoint}
+	}
+	return []endpoint.Endpoint{c.Endpoint, c.Registry.Endpoint}
+}
 
 // Defaults has batches that the producer cuts further.
 func (Spec) Defaults() deliver.Pace { return deliver.Pace{Lanes: 1, Rows: deliver.MaxBatchRows} }
@@ -65,10 +71,11 @@ func (Spec) NoLanes() error {
 func (c Spec) Open(env deliver.Env) (deliver.Destination, error) { return c.open(env), nil }
 
 func (c Spec) open(env deliver.Env) *writer {
+	c.Zone = env.Zone
 	w := &writer{Spec: c, env: env, client: &kafka.Client{Endpoint: c.Endpoint}}
 	w.producer = producer{
 		client: w.client, store: env.Store, stream: env.Stream, generation: env.Generation,
-		compression: compressions[c.Compression], queues: map[partitionKey]*queue{},
+		compression: compressions[c.Compression], queues: map[partitionKey]*queue{}, limit: requestBytes,
 	}
 	w.history = histories{store: env.Store, stream: env.Stream, generation: env.Generation}
 	return w
@@ -107,8 +114,13 @@ func (w *writer) Table(ctx context.Context, schema *tailrace.Schema) (deliver.Ta
 	if err := w.recall(ctx); err != nil {
 		return nil, err
 	}
+	return w.newTable(schema, w.env.Store.Pipeline), nil
+}
+
+func (w *writer) newTable(schema *tailrace.Schema, pipeline string) *tableWriter {
 	topic := Topic(w.Topic, schema.Name)
-	return &tableWriter{w, formats.NewEncoder(w.Options, schema, w.env.Store.Pipeline, topic, w.history.tables[schema.Name]), schema.Name, topic}, nil
+	encoder := formats.NewEncoder(w.Options, schema, pipeline, topic, w.history.tables[schema.Name])
+	return &tableWriter{w: w, encoder: encoder, name: schema.Name, topic: topic, registered: w.Format != formats.Avro}
 }
 
 // tableWriter writes the rows of one schema.
@@ -117,6 +129,28 @@ type tableWriter struct {
 	encoder *formats.Encoder
 	name    tailrace.Name
 	topic   string
+	// registered says that the encoder has the IDs of any schemas.
+	registered bool
+}
+
+// register names the subjects as Confluent's clients do by default.
+func (t *tableWriter) register(ctx context.Context) (err error) {
+	if t.registered {
+		return nil
+	}
+	var keyID, valueID int
+	key, value := t.encoder.AvroSchemas()
+	if key != "" {
+		if keyID, err = t.w.Registry.Register(ctx, t.topic+"-key", key); err != nil {
+			return err
+		}
+	}
+	if valueID, err = t.w.Registry.Register(ctx, t.topic+"-value", value); err != nil {
+		return err
+	}
+	t.encoder.Registered(keyID, valueID)
+	t.registered = true
+	return nil
 }
 
 func (t *tableWriter) Serial() bool { return true }
@@ -139,6 +173,9 @@ func (t *tableWriter) Send(ctx context.Context, _ int, changes []deliver.Change)
 }
 
 func (t *tableWriter) send(ctx context.Context, changes []deliver.Change) error {
+	if err := t.register(ctx); err != nil {
+		return err
+	}
 	w, keyless := t.w, []byte(t.name.String())
 	partitions, err := w.partitions(ctx, t.topic, t.name)
 	if err != nil {

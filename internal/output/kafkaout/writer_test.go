@@ -1,10 +1,14 @@
 package kafkaout
 
 import (
+	"encoding/base64"
 	"errors"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
+	"time"
 
 	kafkago "github.com/segmentio/kafka-go"
 
@@ -78,6 +82,28 @@ func TestAMessageAtWhichTheBrokerHangsUpIsLeftOut(t *testing.T) {
 	}
 }
 
+func TestARequestStaysBelowAMegabyte(t *testing.T) {
+	s := newScene(t, 8)
+	s.write.Bare, s.write.Compression = true, "none"
+	var lines []string
+	for id := 1; id <= 300; id++ {
+		lines = append(lines, fmt.Sprint(id, " I ", id, " ", strings.Repeat("x", 10_000)))
+	}
+	b := changes(s.schema("id int", "v text"), lines...)
+	w := kafkatest.Must(s.send(0))
+	table := kafkatest.Must(w.Table(s.Context(), b.Rows[0].Schema))
+	s.Retry(func() error { // a new partition may have no leader yet, but the broker must never hang up
+		_, err := table.Send(s.Context(), 0, asChanges(b.Rows[0]))
+		if _, answered := errors.AsType[kafkago.Error](err); err != nil && !answered {
+			t.Fatal(err)
+		}
+		return err
+	})
+	if got := s.Load() + kafkatest.Must(kafkatest.ClickHouse.Query(s.Context(), "SELECT count() FROM "+s.Topic)); got != "300" {
+		t.Errorf("the topic gives %s rows", got)
+	}
+}
+
 func TestACompactedTopicRefusesATableWithNoKey(t *testing.T) {
 	s := newScene(t, 1, kafkago.ConfigEntry{ConfigName: "cleanup.policy", ConfigValue: "compact"})
 	schema := s.schema("id int")
@@ -90,10 +116,11 @@ func TestEveryCodecAndFormatComesBack(t *testing.T) {
 	for codec, options := range map[string]formats.Options{
 		"none": {Format: formats.Debezium}, "gzip": {Format: formats.Debezium, Bare: true, Tombstones: true},
 		"snappy": {Format: formats.Syncer, Tombstones: true}, "zstd": {Format: formats.Syncer, Before: true},
+		"lz4 canal": {Format: formats.Canal, Tombstones: true}, "lz4 maxwell": {Format: formats.Maxwell, Tombstones: true},
 	} {
 		t.Run(codec, func(t *testing.T) {
 			s := newScene(t, 0)
-			s.write.Compression, s.write.Options, s.write.Partitions, s.Read.Format = codec, options, 3, options.Format
+			s.write.Compression, s.write.Options, s.write.Partitions, s.Read.Format = strings.Fields(codec)[0], options, 3, options.Format
 			kafkatest.Must(s.send(0, changes(s.schema("id int", "v text"), "1 I 1 a", "2 I 2 b", "3 I 3 c", "4 U 1 d", "5 D 2 b")))
 			s.Want("id v", "1 d", "3 c")
 			if got := len(kafkatest.Must(s.Client.Cluster(s.Context())).Leaders[s.Topic]); got != 3 {
@@ -161,6 +188,41 @@ func TestTLSAndSASL(t *testing.T) {
 		t.Error("the configuration holds the password")
 	}
 	s.Want("id", "1", "2", "3")
+}
+
+func TestOAuthBearer(t *testing.T) {
+	s := newScene(t, 1)
+	token := func(lifetime time.Duration) string {
+		encode, now := base64.RawURLEncoding.EncodeToString, time.Now()
+		return encode([]byte(`{"alg":"none"}`)) + "." + encode(fmt.Appendf(nil, `{"sub":"app","iat":%d,"exp":%d}`, now.Unix()-7200, now.Add(lifetime).Unix())) + "."
+	}
+	issuer := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if client, secret, _ := r.BasicAuth(); client != "app" || secret != "s3cret" || r.FormValue("scope") != "read write" {
+			http.Error(w, "invalid_client", http.StatusUnauthorized)
+			return
+		}
+		w.Header().Set("Content-Type", "application/json")
+		_, _ = fmt.Fprintf(w, `{"access_token":%q,"token_type":"Bearer"}`, token(time.Hour))
+	}))
+	defer issuer.Close()
+	connect := func(account, query string) error {
+		s.Client.Close()
+		url := "kafka://" + account + "@" + kafkatest.Broker.SecureAddr() + "?sasl=OAUTHBEARER" + query
+		s.Client.Endpoint = kafkatest.Must(endpoint.Parse(tailrace.Server{URL: url, TLS: tailrace.TLS{CAFile: kafkatest.Certs.CA}}, endpoint.Kafka))
+		_, err := s.Client.Cluster(s.Context())
+		return err
+	}
+	issued := "&token_url=" + issuer.URL + "/token&scope=read%20write"
+	for _, err := range []error{connect(":"+token(-time.Hour), ""), connect("app:wr0ng", issued)} {
+		if !kafka.Refused(err) || strings.Contains(err.Error(), "wr0ng") {
+			t.Errorf("an expired token or a wrong secret gives %v", err)
+		}
+	}
+	s.Check(connect(":"+token(time.Hour), ""))
+	s.Check(connect("app:s3cret", issued))
+	kafkatest.Must(s.send(0, changes(s.schema("id int"), "1 I 1")))
+	s.Read.Endpoint = s.Client.Endpoint
+	s.Want("id", "1")
 }
 
 func TestTopicNames(t *testing.T) {

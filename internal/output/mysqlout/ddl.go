@@ -1,7 +1,9 @@
 package mysqlout
 
 import (
+	"cmp"
 	"context"
+	"crypto/rand"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -15,6 +17,7 @@ import (
 	"github.com/tailrace-io/tailrace/internal/base/numeric"
 	"github.com/tailrace-io/tailrace/internal/mysql/catalog"
 	"github.com/tailrace-io/tailrace/internal/mysql/mysqlconn"
+	"github.com/tailrace-io/tailrace/internal/output/deliver"
 	"github.com/tailrace-io/tailrace/internal/state/flow"
 )
 
@@ -100,7 +103,9 @@ func (t *table) prepare(ctx context.Context, conn *mysqlconn.Conn) (*target, err
 		return nil
 	}
 	def, err := describe(ctx, conn, t.name)
+	t.seen[t.name.String()] = cmp.Or(t.seen[t.name.String()], deliver.Unchanged)
 	if isMissing(err) {
+		t.seen[t.name.String()] = rand.Text()
 		err = run(t.createStatement(conn.MariaDB()))
 		if mysqlconn.Code(err) == mysql.ER_BAD_DB_ERROR {
 			if err = run("CREATE DATABASE IF NOT EXISTS " + catalog.Quote(t.name.Database)); err == nil {

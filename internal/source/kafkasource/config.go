@@ -1,8 +1,15 @@
 // Package kafkasource reads changes from Kafka, through the protocol of package flow.
 //
 // Partitions pass a schema change at different times, and a repeat brings an old schema back. Our messages say which
-// schema is the newer and which column is which, so any order gives the same table. Debezium's do not, so the reader
-// merges the partitions of a topic by binlog position, which also finds a TRUNCATE its place.
+// schema is the newer and which column is which, so any order gives the same table. Others do not, so the reader merges
+// the partitions of a topic by the source's own position. That also finds a TRUNCATE its place, and follows a key that
+// has moved when partitions were added.
+//
+// The version of such a message counts the offsets of all its topic's partitions that lie before it in that order. A replay
+// must not count fewer, or a later change could lose to what the crashed run wrote. It would if it put a message first that
+// had come too late for that, so a batch ends once a partition that it has passed over as empty has more.
+//
+// A copy reads a topic again from its start, with all of its tables. That is exact only while retention has removed nothing.
 package kafkasource
 
 import (
@@ -17,7 +24,9 @@ import (
 	"github.com/tailrace-io/tailrace"
 	"github.com/tailrace-io/tailrace/internal/base/endpoint"
 	"github.com/tailrace-io/tailrace/internal/base/rules"
+	"github.com/tailrace-io/tailrace/internal/kafka"
 	"github.com/tailrace-io/tailrace/internal/kafka/formats"
+	"github.com/tailrace-io/tailrace/internal/sql/shape"
 	"github.com/tailrace-io/tailrace/internal/state/flow"
 	"github.com/tailrace-io/tailrace/internal/state/progress"
 )
@@ -30,14 +39,18 @@ type Config struct {
 	Topics    []string          `json:"topics"`
 	Selection rules.Selection   `json:"selection"`
 	Format    string            `json:"format"`
+	Registry  kafka.Registry    `json:"registry,omitzero"`
 	// DecimalStrings says how declared decimals come where there is no schema.
 	DecimalStrings bool `json:"decimal_strings,omitempty"`
 	// Latest starts at the end of the topics that exist when the source first runs.
 	Latest bool `json:"latest,omitempty"`
 	// Declared goes by the names in the messages.
 	Declared []rules.PerTable[formats.Declared] `json:"declared,omitempty"`
-	// Shapes are options that this source cannot apply. It stops at a table that has some, rather than ignore them.
+	// Shapes go by the names after routing.
 	Shapes []rules.PerTable[rules.Shape] `json:"shapes,omitempty"`
+	Zone   string                        `json:"zone,omitempty"`
+	// NewServer is the ID of a cluster that may take the place of another.
+	NewServer string `json:"new_server,omitempty"`
 	// Skip lists the places, as topic:partition:offset, at which to go on rather than stop.
 	Skip []string `json:"skip,omitempty"`
 }
@@ -69,6 +82,9 @@ func (c Config) Compile() (*Source, error) {
 	s.Matcher, problems[1] = c.Selection.Compile()
 	s.declared, problems[2] = rules.CompilePerTable(c.Declared)
 	s.shape, problems[3] = rules.CompilePerTable(c.Shapes)
+	for _, entry := range c.Shapes {
+		problems = append(problems, shape.Validate(entry.Options))
+	}
 	for _, entry := range c.Declared {
 		for _, text := range entry.Options.Types {
 			_, err := formats.ParseType(text)
@@ -81,7 +97,7 @@ func (c Config) Compile() (*Source, error) {
 	if c.Selection.Merges() {
 		problems = append(problems, errMerge)
 	}
-	if err := errors.Join(append(problems, formats.Check(c.Format))...); err != nil {
+	if err := errors.Join(append(problems, kafka.CheckFormat(c.Format, c.Registry.Scheme != ""))...); err != nil {
 		return nil, fmt.Errorf("source %s: %w", c.Name, err)
 	}
 	return s, nil
@@ -96,8 +112,8 @@ func Open(c Config) (*flow.Source, error) {
 	if err != nil {
 		return nil, err
 	}
-	return flow.NewSource(c.Progress, c.Name, func(_ context.Context, store *progress.Store, start flow.Start) (flow.Reader, error) {
-		return newReader(s, store, start)
+	return flow.NewSource(c.Progress, c.Name, func(_ context.Context, _ *progress.Store, start flow.Start) (flow.Reader, error) {
+		return newReader(s, start)
 	})
 }
 

@@ -1,23 +1,21 @@
 package kafkasource
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"maps"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
 
 	kafkago "github.com/segmentio/kafka-go"
-	"github.com/segmentio/kafka-go/protocol"
 	"github.com/segmentio/kafka-go/protocol/fetch"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/tailrace-io/tailrace/internal/kafka"
-	"github.com/tailrace-io/tailrace/internal/kafka/formats"
 	"github.com/tailrace-io/tailrace/internal/state/flow"
 )
 
@@ -26,38 +24,9 @@ const (
 	fetchBytes     = 2 << 20
 	partitionBytes = 256 << 10
 	listEvery      = time.Second
+	// openedTogether is how many messages one goroutine opens.
+	openedTogether = 128
 )
-
-// A partition is fetched only when its queue is empty.
-type partition struct {
-	topic             string
-	partition, leader int32
-	queue             []incoming
-	// fetched is the offset after all that has been fetched, and filled the round in which the queue was.
-	fetched int64
-	filled  uint64
-	// ended is the last round whose fetch reached the end, or 0 if the latest did not.
-	ended   uint64
-	deleted uint64
-	// head is the envelope of the first in the queue, once that has been opened.
-	head *formats.Change
-	err  error
-}
-
-type incoming struct {
-	formats.Message
-	offset int64
-}
-
-// next returns the offset before which everything has been dealt with.
-func (p *partition) next() int64 {
-	if len(p.queue) > 0 {
-		return p.queue[0].offset
-	}
-	return p.fetched
-}
-
-func (p *partition) place() string { return fmt.Sprintf("%s:%d:%d", p.topic, p.partition, p.next()) }
 
 // list notices new topics and partitions. One that appears while the source follows its pattern is read from offset
 // 0, so that whatever retention has taken from it meanwhile is missed aloud.
@@ -66,12 +35,15 @@ func (r *reader) list(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := r.checkCluster(&r.Cursor, cluster.ID); err != nil {
+		return fmt.Errorf("%w: %w", flow.ErrHalt, err)
+	}
 	followed, _ := CompileTopics(r.Patterns) // nil before the first batch
 	for topic, leaders := range cluster.Leaders {
 		if !r.Reads(topic) {
 			continue
 		}
-		offsets := r.Offsets[topic]
+		offsets, known := r.Offsets[topic], len(r.Offsets[topic])
 		if offsets == nil && (followed == nil || !followed(topic)) {
 			which := kafkago.FirstOffset
 			if r.Latest {
@@ -89,7 +61,7 @@ func (r *reader) list(ctx context.Context) error {
 		partitions := r.topics[topic]
 		for i, leader := range leaders {
 			if i == len(partitions) {
-				partitions = append(partitions, &partition{topic: topic, partition: int32(i), fetched: offsets[i].Next, deleted: offsets[i].Deleted})
+				partitions = append(partitions, &partition{topic: topic, partition: int32(i), Offset: offsets[i], doubted: true, fresh: i >= known})
 			}
 			partitions[i].leader = leader
 		}
@@ -102,11 +74,14 @@ func (r *reader) list(ctx context.Context) error {
 		}
 	}
 	r.Patterns, r.listed, r.order = r.Topics, time.Now(), slices.Sorted(maps.Keys(r.topics))
-	return r.checkIDs(ctx)
+	if err := r.checkIDs(ctx, cluster.ID); err != nil {
+		return err
+	}
+	return r.checkEpochs(ctx)
 }
 
 // fetch fills the empty queues. Each round starts with another partition, since only the first is sure of an answer.
-func (r *reader) fetch(ctx context.Context, wait time.Duration) (err error) {
+func (r *reader) fetch(ctx context.Context, wait time.Duration) error {
 	r.round++
 	var hungry []*partition
 	for _, topic := range r.order {
@@ -126,14 +101,30 @@ func (r *reader) fetch(ctx context.Context, wait time.Duration) (err error) {
 		fetching.Go(func() { r.fetchFrom(ctx, partitions, wait) })
 	}
 	fetching.Wait()
+	var failure error
 	for _, p := range hungry {
-		if errors.Is(p.err, kafkago.OffsetOutOfRange) {
-			err = cmp.Or(r.lost(ctx, p), err)
-		} else if p.err != nil && err == nil {
-			err = fmt.Errorf("read topic %s, partition %d: %w", p.topic, p.partition, p.err)
+		if err := r.afterFetch(ctx, p); errors.Is(err, flow.ErrHalt) {
+			return err
+		} else if failure == nil {
+			failure = err
 		}
 	}
-	return err
+	if failure != nil {
+		return failure
+	}
+	return r.checkEpochs(ctx)
+}
+
+func (r *reader) afterFetch(ctx context.Context, p *partition) error {
+	switch {
+	case errors.Is(p.err, kafkago.OffsetOutOfRange):
+		return r.lost(ctx, p)
+	case p.err != nil:
+		return fmt.Errorf("read topic %s, partition %d: %w", p.topic, p.partition, p.err)
+	case p.gap:
+		return r.compacted(ctx, p)
+	}
+	return nil
 }
 
 func (r *reader) fetchFrom(ctx context.Context, partitions []*partition, wait time.Duration) {
@@ -146,7 +137,7 @@ func (r *reader) fetchFrom(ctx context.Context, partitions []*partition, wait ti
 		}
 		t := &request.Topics[len(request.Topics)-1]
 		t.Partitions = append(t.Partitions, fetch.RequestPartition{
-			Partition: p.partition, CurrentLeaderEpoch: -1, FetchOffset: p.fetched, LogStartOffset: -1, PartitionMaxBytes: partitionBytes,
+			Partition: p.partition, CurrentLeaderEpoch: -1, FetchOffset: p.Next, LogStartOffset: -1, PartitionMaxBytes: partitionBytes,
 		})
 	}
 	response, err := kafka.Ask[*fetch.Response](ctx, r.client, request)
@@ -154,7 +145,7 @@ func (r *reader) fetchFrom(ctx context.Context, partitions []*partition, wait ti
 		err = kafkago.Error(response.ErrorCode)
 	}
 	for _, p := range partitions {
-		p.err, p.ended = err, 0
+		p.err, p.ended, p.gap = err, 0, false
 	}
 	for i := 0; err == nil && i < len(response.Topics); i++ {
 		for _, answer := range response.Topics[i].Partitions {
@@ -164,52 +155,55 @@ func (r *reader) fetchFrom(ctx context.Context, partitions []*partition, wait ti
 				continue
 			}
 			p.err, p.filled = p.take(&answer), r.round
-			if p.fetched >= answer.LastStableOffset {
-				p.ended = r.round
+			if p.Next >= answer.LastStableOffset {
+				p.ended, p.fresh = r.round, false
 			}
 		}
 	}
 }
 
-// take queues the committed messages of an answer.
-func (p *partition) take(answer *fetch.ResponsePartition) error {
-	stream, _ := answer.RecordSet.Records.(*protocol.RecordStream)
-	if stream == nil {
-		return nil
-	}
-	asked, aborted, open := p.fetched, answer.AbortedTransactions, map[int64]bool{}
-	slices.SortFunc(aborted, func(a, b fetch.ResponseTransaction) int { return cmp.Compare(a.FirstOffset, b.FirstOffset) })
-	for _, records := range stream.Records {
-		for {
-			record, err := records.ReadRecord()
-			if errors.Is(err, io.EOF) {
-				break
-			} else if err != nil {
+// open reads the envelopes of what has been fetched, on all cores.
+func (r *reader) open(ctx context.Context) error {
+	var filled []*partition
+	for _, topic := range r.order {
+		for _, p := range r.topics[topic] {
+			if !p.unopened {
+				continue
+			}
+			if err := r.learnSchemas(ctx, p.queue); err != nil {
 				return err
 			}
-			m, err := kafka.ReadMessage(record)
-			if err != nil {
-				return err
-			}
-			for ; len(aborted) > 0 && aborted[0].FirstOffset <= record.Offset; aborted = aborted[1:] {
-				open[aborted[0].ProducerID] = true
-			}
-			committed := true
-			switch batch := records.(type) {
-			case *protocol.ControlBatch:
-				committed = false
-				delete(open, batch.ProducerID)
-			case *protocol.RecordBatch:
-				committed = !batch.Attributes.Transactional() || !open[batch.ProducerID]
-			}
-			if committed && record.Offset >= p.fetched {
-				p.queue = append(p.queue, incoming{m, record.Offset})
-			}
-			p.fetched = max(p.fetched, record.Offset+1)
+			filled = append(filled, p)
 		}
 	}
-	// Where compaction has removed the end of a chunk, the library does not say how far that reached.
-	p.fetched = max(p.fetched, asked+1)
+	var opening errgroup.Group
+	opening.SetLimit(runtime.GOMAXPROCS(0))
+	for _, p := range filled {
+		p.unopened = false
+		for some := range slices.Chunk(p.queue, openedTogether) {
+			opening.Go(func() error {
+				for i := range some {
+					some[i].change, some[i].err = r.decoder.Open(some[i].Message)
+					some[i].Value = nil
+				}
+				return nil
+			})
+		}
+	}
+	return opening.Wait()
+}
+
+// learnSchemas gets those that some messages need from the registry. One that is not there is its messages' fault.
+func (r *reader) learnSchemas(ctx context.Context, messages []incoming) error {
+	for i := range messages {
+		for id, lacks := r.decoder.Lacks(messages[i].Message); lacks; id, lacks = r.decoder.Lacks(messages[i].Message) {
+			text, err := r.Registry.Schema(ctx, id)
+			if err != nil && !errors.Is(err, kafka.ErrNoSchema) {
+				return err
+			}
+			r.decoder.Learn(id, text, err)
+		}
+	}
 	return nil
 }
 
@@ -220,18 +214,15 @@ func (r *reader) lost(ctx context.Context, p *partition) error {
 		return err
 	}
 	first := firsts[p.partition]
-	cause := fmt.Sprintf("retention has removed the messages up to offset %d unread", first)
-	if first <= p.fetched {
-		cause = "the partition ends before that, so it has been made anew or has lost messages"
+	if first <= p.Next {
+		return r.readOver(ctx, p, lostMessages)
 	}
+	cause := fmt.Sprintf("retention has removed the messages up to offset %d unread", first)
 	if !slices.Contains(r.Skip, p.place()) {
 		return fmt.Errorf("%w at topic %s, partition %d, offset %d: %s; to go on from the oldest message that is left, add '%s' to the source's skip",
-			flow.ErrHalt, p.topic, p.partition, p.fetched, cause, p.place())
+			flow.ErrHalt, p.topic, p.partition, p.Next, cause, p.place())
 	}
 	slog.Warn("going on from the oldest message, as skip says", "source", r.Name, "place", p.place(), "cause", cause)
-	if first <= p.fetched {
-		r.Rewinds++
-	}
-	p.fetched, p.deleted = first, 0
+	p.Offset = Offset{Next: first, First: first, Until: p.Until}
 	return nil
 }

@@ -24,7 +24,7 @@ var Kind = &source.Kind{
 	Readers: map[string]func([]byte) (source.Reader, error){readerName: source.Opener(Open)},
 }
 
-// driver is a [kafka.Subscriber] too.
+// driver is a [kafka.Subscriber] and a [source.Successor] too.
 type driver struct{ *Source }
 
 func (d driver) Subscribes(topic string) bool { return d.Reads(topic) }
@@ -41,6 +41,7 @@ func (s *Source) Branches() []source.Branch {
 
 // Survey expects the tables that the names of the topics suggest.
 func (d driver) Survey(ctx context.Context, s *source.Survey) {
+	s.Registry(ctx, d.Registry)
 	cluster := s.Brokers(ctx, d.Endpoint)
 	if cluster == nil {
 		return
@@ -78,10 +79,51 @@ func (d driver) Recall(view *progress.View, r *source.Recorded) error {
 		r.Position = fmt.Sprintf("offsets in %d topics", len(positions))
 	}
 	for _, t := range recorded.Tables.Tables {
-		status := tablestate.Status{Origin: t.Schema.Origin, Target: t.Schema.Name, State: tablestate.Live}
-		r.Tables = append(r.Tables, source.Table{Status: status, Position: positions[t.Topic]})
+		table := source.Table{
+			Status:   tablestate.Status{Origin: t.Schema.Origin, Target: t.Schema.Name, State: tablestate.Live, Reason: t.Reason, Copies: t.Copies},
+			Position: positions[t.Topic], NoCopy: d.noCopy(&recorded.Cursor, t),
+		}
+		name, selected := d.Route(t.Schema.Origin)
+		switch {
+		case t.Stopped && selected:
+			table.State = tablestate.Stopped
+		case (t.Attempt != "" || t.Due) && selected:
+			table.State, table.Copied = tablestate.Copying, copied(recorded.Offsets[t.Topic])
+		}
+		table.Outdated = selected && !t.Options.equal(d.optionsOf(name))
+		r.Edited = r.Edited || table.Outdated
+		r.Tables = append(r.Tables, table)
 	}
 	return nil
+}
+
+// copied counts messages for rows.
+func copied(offsets []Offset) func(*progress.View) (source.Copied, error) {
+	var c source.Copied
+	for _, o := range offsets {
+		c.Rows, c.Estimate = c.Rows+uint64(max(o.Next-o.First, 0)), c.Estimate+uint64(max(o.Until-o.First, 0))
+	}
+	return func(*progress.View) (source.Copied, error) { return c, nil }
+}
+
+func (d driver) Identity(ctx context.Context) (string, error) {
+	cluster, err := kafka.Describe(ctx, d.Endpoint, kafka.RequestTimeout)
+	if err != nil {
+		return "", err
+	}
+	return cluster.ID, nil
+}
+
+func (d driver) CheckHistory(ctx context.Context, view *progress.View) error {
+	recorded, err := Recall(view, d.Name)
+	if err != nil {
+		return err
+	}
+	id, err := d.Identity(ctx)
+	if err != nil {
+		return err
+	}
+	return d.checkCluster(&recorded.Cursor, id)
 }
 
 func (d driver) Goal(ctx context.Context, _ string) (*source.Goal, error) {
@@ -98,7 +140,7 @@ func (d driver) Goal(ctx context.Context, _ string) (*source.Goal, error) {
 			return "which " + behind, nil
 		}
 		if len(view.Under(progress.RequestPrefix(d.Name))) > 0 {
-			return "which has a table that cannot be written", nil
+			return "which is changing tables", nil
 		}
 		return "", nil
 	}}, nil

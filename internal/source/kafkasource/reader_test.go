@@ -21,7 +21,9 @@ func TestMain(m *testing.M) { kafkatest.Main(m) }
 
 type scene struct{ *kafkatest.Scene }
 
-func newScene(t *testing.T, partitions int) *scene { return &scene{kafkatest.New(t, partitions)} }
+func newScene(t *testing.T, partitions int, settings ...kafkago.ConfigEntry) *scene {
+	return &scene{kafkatest.New(t, partitions, settings...)}
+}
 
 // envelope returns a key and a value as Debezium writes them for the table t at a place in the binlog. Each column
 // is name:type or name:type:default; with none, there is no schema.
@@ -49,6 +51,24 @@ func (s *scene) change(partition, position int, op, row string, columns ...strin
 	s.Helper()
 	key, value := envelope(position, op, row, columns...)
 	s.Put(s.Topic, partition, key, value)
+}
+
+// expire has retention remove the first partition's messages, up to an offset.
+func (s *scene) expire(offset int64) {
+	retain := func(millis string) {
+		kafkatest.Must(s.Admin.IncrementalAlterConfigs(s.Context(), &kafkago.IncrementalAlterConfigsRequest{Resources: []kafkago.IncrementalAlterConfigsRequestResource{{
+			ResourceType: kafkago.ResourceTypeTopic, ResourceName: s.Topic,
+			Configs: []kafkago.IncrementalAlterConfigsRequestConfig{{Name: "retention.ms", Value: millis}},
+		}}}))
+	}
+	retain("1")
+	s.Retry(func() error {
+		if first := kafkatest.Must(s.Client.Offsets(s.Context(), s.Topic, 1, kafkago.FirstOffset))[0]; first < offset {
+			return fmt.Errorf("the topic starts at %d", first)
+		}
+		return nil
+	})
+	retain("-1")
 }
 
 func (s *scene) declare(d formats.Declared) {
@@ -116,17 +136,16 @@ func TestNothingIsSkippedUnlessAskedFor(t *testing.T) {
 		s.Read.Skip = append(s.Read.Skip, place)
 	}
 	s.Want("id", "1", "2")
-	s.Read.Shapes = []rules.PerTable[rules.Shape]{{Pattern: "*.t", Options: rules.Shape{Where: "id < 3"}}}
-	s.change(0, 4, "c", `{"id":3}`)
-	s.Contains(s.Load(), "do not apply to a Kafka source")
 }
 
-func TestATableThatTheWarehouseRefusesStopsTheSource(t *testing.T) {
+func TestATableThatTheWarehouseRefusesIsStoppedUntilTheNextRun(t *testing.T) {
 	s := newScene(t, 1)
 	kafkatest.Must(kafkatest.ClickHouse.Query(s.Context(), "CREATE DATABASE "+s.DB))
 	kafkatest.Must(kafkatest.ClickHouse.Query(s.Context(), "CREATE TABLE "+s.DB+".t (id Int8) ENGINE = Memory"))
 	s.change(0, 1, "c", `{"id":1}`)
-	s.Contains(s.Load(), "the warehouse cannot keep "+s.Topic, "is taken", "reset the pipeline")
+	s.Contains(s.Load(), "is taken")
+	kafkatest.Must(kafkatest.ClickHouse.Query(s.Context(), "DROP TABLE "+s.DB+".t"))
+	s.Want("id", "1")
 }
 
 func TestAnOffsetLostToRetentionStopsTheSource(t *testing.T) {
@@ -134,20 +153,7 @@ func TestAnOffsetLostToRetentionStopsTheSource(t *testing.T) {
 	s.change(0, 1, "c", `{"id":1}`)
 	s.Want("id", "1")
 	s.change(0, 2, "c", `{"id":2}`)
-	retain := func(millis string) {
-		kafkatest.Must(s.Admin.IncrementalAlterConfigs(s.Context(), &kafkago.IncrementalAlterConfigsRequest{Resources: []kafkago.IncrementalAlterConfigsRequestResource{{
-			ResourceType: kafkago.ResourceTypeTopic, ResourceName: s.Topic,
-			Configs: []kafkago.IncrementalAlterConfigsRequestConfig{{Name: "retention.ms", Value: millis}},
-		}}}))
-	}
-	retain("1")
-	s.Retry(func() error {
-		if first := kafkatest.Must(s.Client.Offsets(s.Context(), s.Topic, 1, kafkago.FirstOffset))[0]; first < 2 {
-			return fmt.Errorf("the topic starts at %d", first)
-		}
-		return nil
-	})
-	retain("-1")
+	s.expire(2)
 	s.Contains(s.Load(), "partition 0, offset 1", "retention has removed the messages up to offset 2", s.Topic+":0:1")
 	s.Read.Skip = []string{s.Topic + ":0:1"}
 	s.change(0, 3, "c", `{"id":3}`)

@@ -6,6 +6,7 @@ import (
 	"github.com/tailrace-io/tailrace/internal/base/endpoint"
 	"github.com/tailrace-io/tailrace/internal/base/rules"
 	"github.com/tailrace-io/tailrace/internal/base/setting"
+	"github.com/tailrace-io/tailrace/internal/kafka"
 	"github.com/tailrace-io/tailrace/internal/kafka/formats"
 	"github.com/tailrace-io/tailrace/internal/source"
 	"github.com/tailrace-io/tailrace/internal/state/hidden"
@@ -18,7 +19,8 @@ func read(v source.Section, s *source.Config) {
 	o := Options{Format: formats.Debezium}
 	found := v.Read(s, setting.Keys{
 		"topics":   func(v setting.Value) { o.Topics = v.Texts() },
-		"format":   func(v setting.Value) { o.Format = v.OneOf(formats.Debezium, formats.Syncer) },
+		"format":   func(v setting.Value) { o.Format = v.OneOf(formats.Names...) },
+		"registry": o.Registry.Read,
 		"decimals": func(v setting.Value) { o.DecimalStrings = v.OneOf("precise", "string") == "string" },
 		"start":    func(v setting.Value) { o.Latest = v.OneOf(rules.Earliest, rules.Initial, rules.Latest) == rules.Latest },
 		"declare":  func(v setting.Value) { v.Each(o.readDeclared) },
@@ -30,6 +32,9 @@ func read(v source.Section, s *source.Config) {
 		},
 	})
 	found["url"].Endpoint(s.Server, endpoint.Kafka)
+	if o.Format != "" {
+		v.Check(kafka.CheckFormat(o.Format, found["registry"].Given()))
+	}
 	switch topics := found["topics"]; {
 	case topics.Given():
 		_, err := CompileTopics(o.Topics)
@@ -73,14 +78,18 @@ func shorthand(*source.Config) error {
 	return errors.New("a Kafka source needs a configuration file, which names its topics")
 }
 
-// Hides implements [source.Options]. The source applies no shapes, and stops at a table that has one.
-func (Options) Hides(selection rules.Selection, _ []rules.PerTable[rules.Shape]) hidden.Rules {
-	return hidden.Rules{Selection: selection}
+// Hides implements [source.Options].
+func (Options) Hides(selection rules.Selection, shapes []rules.PerTable[rules.Shape]) hidden.Rules {
+	return hidden.Rules{Selection: selection, Shapes: shapes}
 }
+
+// Endpoints implements [source.Companions].
+func (o Options) Endpoints() []endpoint.Endpoint { return []endpoint.Endpoint{o.Registry.Endpoint} }
 
 // Compile implements [source.Options].
 func (o Options) Compile(s *source.Source) (source.Driver, error) {
 	o.Name, o.Endpoint, o.Selection, o.Progress, o.Shapes = s.Name, s.Endpoint, s.Selection, s.Progress, s.Shapes
+	o.Zone, o.NewServer = s.Zone, s.NewServer
 	from, err := Config(o).Compile()
 	return driver{from}, err
 }

@@ -21,8 +21,9 @@ type Cursor struct {
 	Patterns []string `json:"patterns"`
 	// Offsets has the place in each partition of each topic.
 	Offsets map[string][]Offset `json:"offsets"`
-	// IDs has that of each topic, by which one that has been made again is known.
-	IDs map[string]string `json:"ids,omitempty"`
+	// Cluster is the brokers' ID, and IDs has that of each topic, by which one that has been made again is known.
+	Cluster string            `json:"cluster,omitempty"`
+	IDs     map[string]string `json:"ids,omitempty"`
 	// Rewinds counts the times that a partition was read from its start again.
 	Rewinds uint64 `json:"rewinds,omitempty"`
 	// Newest has the stamp of the newest message of each table whose versions come from several partitions' offsets.
@@ -34,6 +35,13 @@ type Offset struct {
 	Next int64 `json:"next"`
 	// Deleted is a hash of the key of the last message, if that was a delete.
 	Deleted uint64 `json:"deleted,omitempty"`
+	// Time is the last message's, in milliseconds. Epoch is one more than that of the leader which wrote up to Next, or 0.
+	Time  int64 `json:"time,omitempty"`
+	Epoch int32 `json:"epoch,omitempty"`
+	// First is the oldest offset that retention has left.
+	First int64 `json:"first,omitempty"`
+	// Until is where the last copy of the topic ends.
+	Until int64 `json:"until,omitempty"`
 }
 
 // Tables is the large part of a source's checkpoint.
@@ -73,18 +81,24 @@ func Recall(view *progress.View, name string) (*Recorded, error) {
 	return decodeCheckpoint(name, tailrace.Checkpoint{Cursor: stream.Source, Tables: tables.Source})
 }
 
-// Ends asks the brokers how far each partition of the source's topics can be read now.
-func (s *Source) Ends(ctx context.Context) (map[string][]int64, error) {
+// Ends is how far each partition of a source's topics can be read.
+type Ends struct {
+	Cluster string
+	Offsets map[string][]int64
+}
+
+// Ends asks the brokers.
+func (s *Source) Ends(ctx context.Context) (*Ends, error) {
 	client := &kafka.Client{Endpoint: s.Endpoint}
 	defer client.Close()
 	cluster, err := client.Cluster(ctx)
 	if err != nil {
 		return nil, err
 	}
-	ends := map[string][]int64{}
+	ends := &Ends{cluster.ID, map[string][]int64{}}
 	for topic, leaders := range cluster.Leaders {
 		if s.Reads(topic) {
-			if ends[topic], err = client.Offsets(ctx, topic, len(leaders), kafkago.LastOffset); err != nil {
+			if ends.Offsets[topic], err = client.Offsets(ctx, topic, len(leaders), kafkago.LastOffset); err != nil {
 				return nil, err
 			}
 		}
@@ -93,9 +107,12 @@ func (s *Source) Ends(ctx context.Context) (map[string][]int64, error) {
 }
 
 // Behind describes the first partition that has not been read to its end, or returns "".
-func (c *Cursor) Behind(ends map[string][]int64) string {
-	for _, topic := range slices.Sorted(maps.Keys(ends)) {
-		for i, end := range ends[topic] {
+func (c *Cursor) Behind(ends *Ends) string {
+	if c.Cluster != "" && c.Cluster != ends.Cluster {
+		return "has read another cluster"
+	}
+	for _, topic := range slices.Sorted(maps.Keys(ends.Offsets)) {
+		for i, end := range ends.Offsets[topic] {
 			if i >= len(c.Offsets[topic]) {
 				return fmt.Sprintf("has not noticed topic %s, partition %d", topic, i)
 			} else if at := c.Offsets[topic][i].Next; at < end {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/tailrace-io/tailrace"
 	"github.com/tailrace-io/tailrace/internal/kafka/formats"
+	"github.com/tailrace-io/tailrace/internal/sql/shape"
 )
 
 const (
@@ -34,7 +35,21 @@ type Table struct {
 	Dropped   map[string]formats.Stamp `json:"dropped,omitempty"`
 	Truncated formats.Stamp            `json:"truncated,omitzero"`
 	Truncates uint64                   `json:"truncates,omitempty"`
+	// Scattered says that other topics have had its messages too.
+	Scattered bool `json:"scattered,omitempty"`
+	// Options are those that its rows were made under.
+	Options options `json:"options,omitzero"`
+	// Attempt names its copy, for as long as that goes on, and Copies counts them.
+	Attempt string `json:"attempt,omitempty"`
+	Copies  int    `json:"copies,omitempty"`
+	// Reason says why it is copied, or why a copy is Due. It is Stopped where it takes no messages until then.
+	Reason  string `json:"reason,omitempty"`
+	Due     bool   `json:"due,omitempty"`
+	Stopped bool   `json:"stopped,omitempty"`
 
+	// plan is nil where there are no options, and output is the schema that leaves the source.
+	plan          *shape.Plan
+	output        *tailrace.Schema
 	fits          map[fitKey]*fit
 	text, scratch []byte
 }
@@ -216,8 +231,9 @@ func (t *Table) combine(i int, s *formats.Shape, field int, adopt bool) (typ tai
 	return typ, c, source, nil
 }
 
-// append adds a row, or nothing if it fails. A delete needs only its key.
-func (t *Table) append(rows *tailrace.Rows, row *formats.Row, fields []int, c *formats.Change, version uint64) (size int, _ error) {
+// append adds a row, or nothing if it fails, and returns the columns whose values the message omits. A delete needs only
+// its key, and no row needs what the options do not read.
+func (t *Table) append(rows *tailrace.Rows, row *formats.Row, fields []int, c *formats.Change, version uint64) (size int, omitted []int, _ error) {
 	for i, field := range fields {
 		typ := &t.Schema.Columns[i]
 		if when, dropped := t.Dropped[t.Columns[i].ID]; dropped && !c.Tombstone && c.Stamp.Before(when) {
@@ -230,6 +246,8 @@ func (t *Table) append(rows *tailrace.Rows, row *formats.Row, fields []int, c *f
 			text = t.text
 		}
 		switch {
+		case field >= 0 && row.Omitted(field), c.Moved && typ.Width() == 0 && !slices.Contains(t.Schema.Key, i):
+			omitted, null, err = append(omitted, i), true, nil
 		case err != nil:
 		case null && !typ.Nullable:
 			err = fmt.Errorf("column %q is null, which its schema forbids", typ.Name)
@@ -239,13 +257,13 @@ func (t *Table) append(rows *tailrace.Rows, row *formats.Row, fields []int, c *f
 		default:
 			t.scratch, err = typ.Parse(t.scratch[:0], text, time.UTC)
 		}
-		if err != nil && (c.Op != tailrace.Delete || slices.Contains(t.Schema.Key, i)) {
+		if err != nil && (c.Op != tailrace.Delete && t.reads(i) || slices.Contains(t.Schema.Key, i)) {
 			rows.Truncate(rows.Len())
-			return 0, err
+			return 0, nil, err
 		}
 		rows.Columns[i].Append(typ, t.scratch, null || err != nil)
 		size += max(len(text), 8)
 	}
 	rows.Ops, rows.Versions = append(rows.Ops, c.Op), append(rows.Versions, version)
-	return size, nil
+	return size, omitted, nil
 }

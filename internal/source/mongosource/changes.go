@@ -9,6 +9,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.mongodb.org/mongo-driver/v2/mongo/readpref"
 
 	"github.com/tailrace-io/tailrace"
 )
@@ -25,6 +26,11 @@ const (
 
 var errOutgrown = errors.New("the documents take too much room")
 
+// errTwins is for what only a sharded collection allows.
+func errTwins(key string) error {
+	return fmt.Errorf("two shards have a document with the _id %.200s", key)
+}
+
 // takeChanges moves transactions from the stream's queue into the batch, up to the first that makes an event.
 func (r *reader) takeChanges(ctx context.Context) error {
 	s := r.stream
@@ -32,12 +38,13 @@ func (r *reader) takeChanges(ctx context.Context) error {
 	for len(s.queue) > 0 && len(r.batch.Events) == 0 && r.size < 2*r.BatchBytes {
 		first := s.queue[0]
 		r.takeCreations(first)
+		r.takeMoves(first)
 		if len(r.batch.Events) > 0 {
 			break // the transaction may go on to fill what it has created
 		}
 		group := s.queue[:1]
 		if first.plain() && slices.ContainsFunc(first.events, func(e event) bool { return r.lacks(first, &e) }) {
-			for len(group) < min(stride, r.stride, len(s.queue)) && s.queue[len(group)].plain() {
+			for len(group) < min(stride, r.stride, len(s.queue)) && s.queue[len(group)].plain() && len(r.moves(s.queue[len(group)])) == 0 {
 				group = s.queue[:len(group)+1]
 			}
 		}
@@ -75,7 +82,8 @@ func (r *reader) tableOf(e *event) *Table {
 
 // lacks reports whether an event's document must be looked up.
 func (r *reader) lacks(t *transaction, e *event) bool {
-	return r.tableOf(e) != nil && (e.document == nil && e.op != opDelete || len(r.Ahead) > 0 && t.at <= r.Ahead[e.name.String()])
+	moves := e.spread && (e.op == opInsert || e.op == opDelete)
+	return r.tableOf(e) != nil && (moves || e.document == nil && e.op != opDelete || len(r.Ahead) > 0 && t.at <= r.Ahead[e.name.String()])
 }
 
 // entry is a change whose document may yet have to be looked up.
@@ -100,7 +108,7 @@ func (r *reader) takeGroup(ctx context.Context, group []*transaction) (err error
 			if r.tableOf(e) == nil {
 				continue
 			}
-			next := entry{change{document: e.document, version: version, fresh: e.op == opInsert}, e, r.tables[e.name], r.lacks(t, e)}
+			next := entry{change{document: e.document, version: version, fresh: e.op == opInsert && !e.spread}, e, r.tables[e.name], r.lacks(t, e)}
 			if next.key, err = keyOf(e.id); err != nil {
 				return fmt.Errorf("%s %w: an _id: %w", e.name, ErrUnfit, err)
 			}
@@ -171,7 +179,7 @@ func (r *reader) fetchDocuments(ctx context.Context, t *Table, entries []*entry,
 			e := entries[len(ids)]
 			ids, asked[e.key], size = append(ids, e.id), e, size+len(e.id.Value)
 		}
-		documents, read, err := r.server.find(ctx, t.Origin, bson.M{IDColumn: bson.M{"$in": ids}}, len(ids), max(at, r.Ahead[name]))
+		documents, read, err := r.server.find(ctx, readpref.Primary(), t.Origin, bson.M{IDColumn: bson.M{"$in": ids}}, len(ids)+1, max(at, r.Ahead[name]))
 		if err != nil {
 			return err
 		}
@@ -181,6 +189,9 @@ func (r *reader) fetchDocuments(ctx context.Context, t *Table, entries []*entry,
 		found := 0
 		for _, document := range documents {
 			if key, err := keyOf(document.Lookup(IDColumn)); err == nil && asked[key] != nil {
+				if asked[key].change.document != nil {
+					r.unfit[t] = errTwins(key)
+				}
 				asked[key].change.document, *room, found = document, *room-len(document), found+1
 			}
 		}
@@ -201,6 +212,8 @@ func (r *reader) convert() {
 	for t, changes := range r.changes {
 		rows, err := t.plan.rows(changes)
 		switch earlier := r.rows[t]; {
+		case r.unfit[t] != nil:
+			r.fail(t, r.unfit[t])
 		case err != nil:
 			r.fail(t, err)
 		case earlier != nil:
@@ -210,6 +223,7 @@ func (r *reader) convert() {
 		}
 	}
 	clear(r.changes)
+	clear(r.unfit)
 }
 
 func appendRows(to, from *tailrace.Rows) {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.mongodb.org/mongo-driver/v2/mongo/readpref"
 
 	"github.com/tailrace-io/tailrace"
 	"github.com/tailrace-io/tailrace/internal/state/tablestate"
@@ -61,7 +62,7 @@ func (s *Server) Absent(ctx context.Context, plan *Plan, keys []string) ([]strin
 	for before := 0; len(sought) > 0 && len(sought) != before; {
 		before = len(sought)
 		filter := bson.M{IDColumn: bson.M{"$in": slices.Collect(maps.Values(sought))}}
-		documents, _, err := s.find(ctx, plan.Schema.Origin, filter, len(sought), head)
+		documents, _, err := s.find(ctx, readpref.Primary(), plan.Schema.Origin, filter, len(sought), head)
 		if err != nil {
 			return nil, err
 		}

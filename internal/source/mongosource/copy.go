@@ -97,6 +97,9 @@ func (p *part) read(ctx context.Context, server *Server, limit int) error {
 		for _, document := range documents {
 			next := change{document: document, version: p.table.Version, fresh: true}
 			next.key, p.unfit = keyOf(document.Lookup(IDColumn))
+			if n := len(changes); p.unfit == nil && n > 0 && changes[n-1].key == next.key {
+				p.unfit = errTwins(next.key)
+			}
 			if p.unfit != nil {
 				return nil
 			}

@@ -1,4 +1,4 @@
-// Package mongosource reads the collections of a MongoDB replica set: a first copy, and then one change stream.
+// Package mongosource reads the collections of a MongoDB replica set or sharded cluster: a first copy, and then one change stream.
 //
 // # Why the result is exact
 //
@@ -18,6 +18,13 @@
 // A server keeps snapshots for five minutes. A stream that is further behind reads the present instead, and notes that
 // the collection is ahead until that time. Up to then every change to it is looked up, so that no row goes back; a copy
 // of it does not end; and a rename has it copied, since a look-up may have missed it.
+//
+// # Sharded clusters
+//
+// mongos merges the shards' streams, hides the moves of chunks, and reads every shard at one cluster time. Three things
+// differ. A cluster time is complete only once the stream has passed it. A document whose shard key changes is deleted on
+// one shard and inserted on another, in either order, so such changes are always looked up. And a collection gets a new
+// UUID when it is resharded or moved, and is then copied again.
 //
 // # Restarts
 //

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"maps"
 	"os"
+	"regexp"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -80,13 +81,21 @@ type harness struct {
 	start  flow.Start
 	tables map[tailrace.Name]*modelTable
 	events []string
+	// sharded says that the client is a router's.
+	sharded bool
 	// committed, where set, is called after each commit has been applied.
 	committed func()
 }
 
 func newHarness(t *testing.T) *harness { return harnessOn(t, must(shared())) }
 
-func harnessOn(t *testing.T, server *servers.MongoServer) *harness {
+// deployment is a replica set or a sharded cluster.
+type deployment interface {
+	Client() *driver.Client
+	URL(database string) string
+}
+
+func harnessOn(t *testing.T, server deployment) *harness {
 	name := fmt.Sprintf("db%d", databases.Add(1))
 	h := &harness{T: t, Database: server.Client().Database(name), tables: map[tailrace.Name]*modelTable{}}
 	h.config.Name, h.config.Selection.Tables = "main", []string{name + ".*"}
@@ -99,6 +108,8 @@ func (h *harness) name(collection string) tailrace.Name {
 	return tailrace.Name{Database: h.Name(), Table: collection}
 }
 
+var forAdmin = regexp.MustCompile(`^\{'(renameCollection|shardCollection|moveRange|moveCollection)'`)
+
 // do runs commands, in which {db} stands for the database.
 func (h *harness) do(commands ...string) {
 	h.Helper()
@@ -109,7 +120,7 @@ func (h *harness) doIn(ctx context.Context, commands ...string) {
 	h.Helper()
 	for _, text := range commands {
 		database := h.Database
-		if strings.HasPrefix(text, "{'renameCollection'") {
+		if forAdmin.MatchString(text) {
 			database = h.Client().Database("admin")
 		}
 		if err := database.RunCommand(ctx, doc("%s", strings.ReplaceAll(text, "{db}", h.Name()))).Err(); err != nil {
@@ -221,7 +232,7 @@ func (h *harness) follow(e tailrace.Event) {
 }
 
 func (h *harness) head() Time {
-	server := &Server{client: h.Client()}
+	server := &Server{client: h.Client(), sharded: h.sharded}
 	return must(server.Head(h.Context()))
 }
 

@@ -11,8 +11,19 @@ import (
 	"github.com/tailrace-io/tailrace/internal/state/tablestate"
 )
 
-// Identity tells the replica set from others: by its id, or where the account may not see that, by its members.
+// Identity tells the replica set or the cluster from others: by its id, or where the account may not see that, by its
+// members or its address.
 func (s *Server) Identity(ctx context.Context) (string, error) {
+	if s.sharded {
+		var version struct {
+			ID bson.ObjectID `bson:"clusterId"`
+		}
+		err := s.client.Database("config").Collection("version").FindOne(ctx, bson.D{}).Decode(&version)
+		if hasCode(err, codeUnauthorized, codeAtlasRefusal) {
+			return s.Endpoint.Address, nil
+		}
+		return version.ID.Hex(), err
+	}
 	var set struct {
 		Config struct {
 			Settings struct {

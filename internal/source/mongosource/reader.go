@@ -53,7 +53,9 @@ type gathered struct {
 	batch   tailrace.Batch
 	rows    map[*Table]*tailrace.Rows
 	changes map[*Table][]change
-	size    int
+	// unfit has the tables that those changes cannot be applied to.
+	unfit map[*Table]error
+	size  int
 	// moved says that the cursor has, and tablesDiffer that a table's state has changed.
 	moved, tablesDiffer bool
 	// recopied says that a table which has given an output rows is copied again.
@@ -83,7 +85,7 @@ func newReader(s *Source, start flow.Start) (*reader, error) {
 }
 
 func (r *reader) reset() {
-	r.gathered = gathered{rows: map[*Table]*tailrace.Rows{}, changes: map[*Table][]change{}}
+	r.gathered = gathered{rows: map[*Table]*tailrace.Rows{}, changes: map[*Table][]change{}, unfit: map[*Table]error{}}
 }
 
 func (r *reader) Close() {
@@ -151,7 +153,7 @@ func (r *reader) gather(ctx context.Context, wait time.Duration) error {
 		r.reconcile()
 	}
 	r.endCopies()
-	r.batch.CaughtUp = r.stream.current && len(r.stream.queue) == 0
+	r.batch.CaughtUp = r.stream.current && len(r.stream.queue) == 0 && (r.stream.open == nil || !r.stream.sharded)
 	return nil
 }
 
@@ -161,7 +163,7 @@ func (r *reader) fill(ctx context.Context, wait time.Duration) error {
 	if len(s.queue) > 0 {
 		return nil
 	}
-	if s.open != nil {
+	if s.open != nil && !s.sharded {
 		wait = 0
 	}
 	for began := (time.Time{}); ; wait = 0 {

@@ -31,7 +31,9 @@ const (
 	codeUnauthorized        = 13
 	codeSnapshotTooOld      = 239
 	codeSnapshotUnavailable = 246
+	codeStaleChunkHistory   = 250
 	codeInvalidResumeToken  = 260
+	codeMigrationConflict   = 272
 	codeStreamFatal         = 280
 	codeHistoryLost         = 286
 )
@@ -53,13 +55,16 @@ func Refused(err error) bool {
 // ErrUnfit marks a server that Tailrace cannot read.
 var ErrUnfit = errors.New("cannot be read")
 
-// Server is a connection to a replica set, which follows its primary.
+// Server is a connection to a replica set, which follows its primary, or to the routers of a sharded cluster.
 type Server struct {
 	*Source
 	client *driver.Client
-	// Set is the name of the replica set.
-	Set  string
-	wire int
+	// Set is the name of the replica set, or "" for a sharded cluster.
+	Set     string
+	sharded bool
+	wire    int
+	// copyFrom is the URL's read preference, which holds for copies alone.
+	copyFrom *readpref.ReadPref
 }
 
 // Connect returns once a primary has answered.
@@ -68,8 +73,8 @@ func (s *Source) Connect(ctx context.Context) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	server := &Server{Source: s}
-	if server.client, err = driver.Connect(opts); err != nil {
+	server := &Server{Source: s, copyFrom: cmp.Or(opts.ReadPreference, readpref.Primary())}
+	if server.client, err = driver.Connect(opts.SetReadPreference(readpref.Primary())); err != nil {
 		return nil, fmt.Errorf("connect to %s: %w", s.Endpoint, err)
 	}
 	var hello struct {
@@ -81,18 +86,34 @@ func (s *Source) Connect(ctx context.Context) (*Server, error) {
 	switch {
 	case err != nil:
 		err = fmt.Errorf("connect to %s: %w", s.Endpoint, err)
-	case hello.Kind == "isdbgrid":
-		err = fmt.Errorf("%s %w: it is a sharded cluster, and only replica sets are supported", s.Endpoint, ErrUnfit)
-	case hello.Set == "":
+	case hello.Set == "" && hello.Kind != "isdbgrid":
 		err = fmt.Errorf("%s %w: only a replica set has change streams; start mongod with --replSet rs0, and run rs.initiate()", s.Endpoint, ErrUnfit)
 	case hello.Wire < wire60:
 		err = fmt.Errorf("%s %w: upgrade it to MongoDB 6.0 or later", s.Endpoint, ErrUnfit)
 	default:
-		server.Set, server.wire = hello.Set, hello.Wire
-		return server, nil
+		server.Set, server.sharded, server.wire = hello.Set, hello.Set == "", hello.Wire
+		err = server.refuseShard(ctx)
 	}
-	server.Close()
-	return nil, err
+	if err != nil {
+		server.Close()
+		return nil, err
+	}
+	return server, nil
+}
+
+// refuseShard asks for a collection's statistics, which name a shard. That takes only the role read, and any name will do.
+func (s *Server) refuseShard(ctx context.Context) error {
+	if s.sharded {
+		return nil
+	}
+	command := bson.D{{Key: "aggregate", Value: "tailrace"}, {Key: "pipeline", Value: bson.A{bson.M{"$collStats": bson.M{}}}}, {Key: "cursor", Value: bson.M{}}}
+	_, found, err := s.query(ctx, append(s.databases(), "tailrace")[0], command, readpref.Primary())
+	if len(found) > 0 && found[0].Lookup("shard").Type != 0 {
+		return fmt.Errorf("%s %w: it is one shard of a cluster, and documents move between those unseen; give the address of mongos", s.Endpoint, ErrUnfit)
+	} else if _, answered := errors.AsType[driver.ServerError](err); answered && !driver.IsNetworkError(err) {
+		return nil // what the account lacks shows when it is needed
+	}
+	return err
 }
 
 func (s *Source) clientOptions() (*options.ClientOptions, error) {
@@ -121,7 +142,7 @@ func (s *Source) clientOptions() (*options.ClientOptions, error) {
 		opts.SetTLSConfig(secure)
 	}
 	opts.Timeout = nil // it would end a cursor that waits for changes
-	return opts.SetReadPreference(readpref.Primary()), nil
+	return opts, nil
 }
 
 func escape(text string) string { return strings.ReplaceAll(url.QueryEscape(text), "+", "%20") }
@@ -144,8 +165,23 @@ func (s *Server) Version(ctx context.Context) (string, error) {
 	return info.Version, err
 }
 
-// Head returns the cluster time of the primary's last write.
+// Sharded reports whether the server is a sharded cluster.
+func (s *Server) Sharded() bool { return s.sharded }
+
+// CopiesFrom names the members that copies are read from.
+func (s *Server) CopiesFrom() string { return s.copyFrom.Mode().String() }
+
+// Head returns the cluster time of the last write.
 func (s *Server) Head(ctx context.Context) (Time, error) {
+	if s.sharded { // a router knows only the times that it has heard, and this command has it ask every shard
+		var reply struct {
+			Heard struct {
+				Time bson.Timestamp `bson:"clusterTime"`
+			} `bson:"$clusterTime"`
+		}
+		err := s.run(ctx, "admin", bson.D{{Key: "listDatabases", Value: 1}, {Key: "nameOnly", Value: true}}, &reply)
+		return timeOf(reply.Heard.Time), err
+	}
 	var hello struct {
 		LastWrite struct {
 			OpTime struct{ TS bson.Timestamp } `bson:"opTime"`
@@ -157,6 +193,9 @@ func (s *Server) Head(ctx context.Context) (Time, error) {
 
 // Oldest returns the cluster time of the first entry that the oplog still has.
 func (s *Server) Oldest(ctx context.Context) (Time, error) {
+	if s.sharded {
+		return 0, errors.New("a sharded cluster does not say how far its oplogs reach; start at a time, or at initial")
+	}
 	var entry struct{ TS bson.Timestamp }
 	first := options.FindOne().SetSort(bson.M{"$natural": 1}).SetProjection(bson.M{"ts": 1})
 	if err := s.client.Database("local").Collection("oplog.rs").FindOne(ctx, bson.D{}, first).Decode(&entry); err != nil {
@@ -223,8 +262,8 @@ type cursorReply struct {
 }
 
 // query runs a command that gives a cursor, and returns the documents of its reply without copying them.
-func (s *Server) query(ctx context.Context, database string, command bson.D) (reply cursorReply, documents []bson.Raw, _ error) {
-	raw, err := s.client.Database(database).RunCommand(ctx, command).Raw()
+func (s *Server) query(ctx context.Context, database string, command bson.D, from *readpref.ReadPref) (reply cursorReply, documents []bson.Raw, _ error) {
+	raw, err := s.client.Database(database).RunCommand(ctx, command, options.RunCmd().SetReadPreference(from)).Raw()
 	if err == nil {
 		err = bson.Unmarshal(raw, &reply)
 	}
@@ -247,8 +286,8 @@ func (s *Server) query(ctx context.Context, database string, command bson.D) (re
 
 // find returns the first documents that match a filter, in the order of _id: as many as a limit and one reply allow.
 // They are as of a cluster time if the server still can, and otherwise as of a later one. It returns that time, or one
-// after it.
-func (s *Server) find(ctx context.Context, name tailrace.Name, filter bson.M, limit int, at Time) ([]bson.Raw, Time, error) {
+// after it. A secondary waits until it has that time, so its answer is the primary's.
+func (s *Server) find(ctx context.Context, from *readpref.ReadPref, name tailrace.Name, filter bson.M, limit int, at Time) ([]bson.Raw, Time, error) {
 	command := func(concern bson.M) bson.D {
 		return bson.D{
 			{Key: "find", Value: name.Table}, {Key: "filter", Value: filter}, {Key: "sort", Value: bson.M{"_id": 1}},
@@ -256,9 +295,9 @@ func (s *Server) find(ctx context.Context, name tailrace.Name, filter bson.M, li
 			{Key: "readConcern", Value: concern},
 		}
 	}
-	reply, documents, err := s.query(ctx, name.Database, command(bson.M{"level": "snapshot", "atClusterTime": at.stamp()}))
-	if hasCode(err, codeSnapshotTooOld, codeSnapshotUnavailable) {
-		reply, documents, err = s.query(ctx, name.Database, command(bson.M{"level": "majority", "afterClusterTime": at.stamp()}))
+	reply, documents, err := s.query(ctx, name.Database, command(bson.M{"level": "snapshot", "atClusterTime": at.stamp()}), from)
+	if hasCode(err, codeSnapshotTooOld, codeSnapshotUnavailable, codeStaleChunkHistory, codeMigrationConflict) {
+		reply, documents, err = s.query(ctx, name.Database, command(bson.M{"level": "majority", "afterClusterTime": at.stamp()}), from)
 		at = max(at, timeOf(reply.Time))
 	}
 	if err != nil {
@@ -273,5 +312,13 @@ func (s *Server) scan(ctx context.Context, name tailrace.Name, after bson.Raw, l
 	if after != nil { // a plain $gt would match only values of the same type
 		filter["$expr"] = bson.M{"$gt": bson.A{"$_id", bson.M{"$literal": after.Lookup(IDColumn)}}}
 	}
-	return s.find(ctx, name, filter, limit, at)
+	if !s.sharded {
+		return s.find(ctx, s.copyFrom, name, filter, limit, at)
+	}
+	// Two shards may have the same _id, which must not go unseen where a page ends between them.
+	documents, at, err := s.find(ctx, s.copyFrom, name, filter, limit+1, at)
+	if n := len(documents); n > 1 && !documents[n-1].Lookup(IDColumn).Equal(documents[n-2].Lookup(IDColumn)) {
+		documents = documents[:n-1]
+	}
+	return documents, at, err
 }

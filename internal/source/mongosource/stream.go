@@ -9,6 +9,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 	driver "go.mongodb.org/mongo-driver/v2/mongo"
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
+	"go.mongodb.org/mongo-driver/v2/mongo/readpref"
 
 	"github.com/tailrace-io/tailrace"
 )
@@ -41,6 +42,8 @@ type event struct {
 	// id is unset for an event of a collection, and document is nil where the server sent none.
 	id       bson.RawValue
 	document bson.Raw
+	// spread says that the collection is sharded by more than its _id.
+	spread bool
 }
 
 func (e *event) ofDocument() bool { return e.id.Type != 0 }
@@ -140,7 +143,7 @@ func (s *stream) start(ctx context.Context) error {
 	reply, _, err := s.query(driver.NewSessionContext(ctx, s.session), s.database(), bson.D{
 		{Key: "aggregate", Value: 1}, {Key: "pipeline", Value: pipeline}, {Key: "cursor", Value: bson.M{"batchSize": 0}},
 		{Key: "readConcern", Value: bson.M{"level": "majority"}},
-	})
+	}, readpref.Primary())
 	s.cursor = reply.Cursor.ID
 	if err != nil {
 		return fmt.Errorf("open the change stream: %w", err)
@@ -161,7 +164,7 @@ func (s *stream) fetch(ctx context.Context, wait time.Duration) error {
 	if s.limit > 0 {
 		more = append(more, bson.E{Key: "batchSize", Value: s.limit})
 	}
-	reply, events, err := s.query(driver.NewSessionContext(ctx, s.session), s.database(), more)
+	reply, events, err := s.query(driver.NewSessionContext(ctx, s.session), s.database(), more, readpref.Primary())
 	if err != nil {
 		return fmt.Errorf("read the change stream: %w", err)
 	}
@@ -179,8 +182,11 @@ func (s *stream) fetch(ctx context.Context, wait time.Duration) error {
 		return err
 	}
 	s.current = s.drained || reached.stamp().T >= reply.Time.T
-	if s.open != nil && (s.drained || reached > s.open.at) {
+	if s.open != nil && (s.drained && !s.sharded || reached > s.open.at) {
 		s.complete()
+	}
+	if s.sharded && reached > 0 { // another shard may yet have events of that very time
+		reached--
 	}
 	if s.open == nil && reached > s.after {
 		s.open = &transaction{at: reached, wall: reached.Wall(), token: s.token}
@@ -225,6 +231,10 @@ func (s *stream) add(raw bson.Raw) error {
 	e.document, _ = raw.Lookup("fullDocument").DocumentOK()
 	if _, uuid, ok := raw.Lookup("collectionUUID").BinaryOK(); ok {
 		e.uuid = hex.EncodeToString(uuid)
+	}
+	if key, ok := raw.Lookup("documentKey").DocumentOK(); ok && s.sharded {
+		_, err := key.IndexErr(1)
+		e.spread = err == nil
 	}
 	if e.op == opRename {
 		e.to = nameIn(raw, "to")

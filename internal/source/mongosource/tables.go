@@ -96,9 +96,38 @@ func (r *reader) takeCreations(t *transaction) {
 		if _, selected := r.Route(e.name); selected && (r.tables[e.name] == nil || r.tables[e.name].UUID != e.uuid) {
 			r.convert()
 			r.listing.touch(e.name)
+			if r.server.sharded { // it may be one that has moved, with its documents
+				r.again(r.add(e.name, e.uuid), movedReason)
+				continue
+			}
 			r.create(r.add(e.name, e.uuid))
 			r.tables[e.name].Exact = t.wall
 		}
+	}
+}
+
+const movedReason = "it has been made, resharded or moved"
+
+// moves returns the new UUIDs under which a transaction changes collections of a sharded cluster.
+func (r *reader) moves(t *transaction) (moved map[*Table]string) {
+	for i := 0; i < len(t.events) && r.server.sharded; i++ {
+		e := &t.events[i]
+		if table := r.tables[e.name]; e.ofDocument() && table.followed() && r.tableOf(e) == nil {
+			if moved == nil {
+				moved = map[*Table]string{}
+			}
+			moved[table] = e.uuid
+		}
+	}
+	return moved
+}
+
+func (r *reader) takeMoves(t *transaction) {
+	for table, uuid := range r.moves(t) {
+		r.convert()
+		r.listing.touch(table.Origin)
+		table.UUID = uuid
+		r.again(table, movedReason)
 	}
 }
 

@@ -1,6 +1,7 @@
 package shape
 
 import (
+	"slices"
 	"strings"
 	"time"
 
@@ -38,6 +39,11 @@ func define(c tailrace.Column) catalog.Column {
 	}
 	def.Charset, _, _ = strings.Cut(def.Collation, "_")
 	return def
+}
+
+// Computes reports whether an expression of set reads the table's column with some index.
+func (p *Plan) Computes(column int) bool {
+	return slices.ContainsFunc(p.outputs, func(o output) bool { return o.formula != nil && slices.Contains(o.formula.uses, column) })
 }
 
 // ApplyWhole is [Plan.Apply] for rows that have all of the table's columns.

@@ -116,3 +116,15 @@ func (p *Part) Brokers(ctx context.Context, at endpoint.Endpoint) *kafka.Cluster
 	}
 	return cluster
 }
+
+// Registry reports one of schemas that cannot be used, as [Part.Brokers] does. There may be none.
+func (p *Part) Registry(ctx context.Context, r kafka.Registry) {
+	if r.Scheme == "" {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, Patience)
+	defer cancel()
+	if err := r.Ping(ctx); err != nil {
+		p.Add(Problem, "registry", "%v", err)
+	}
+}

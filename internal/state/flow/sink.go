@@ -133,7 +133,7 @@ func (s *Sink) deliver(ctx context.Context, st *sinkStream, b *tailrace.Batch) e
 	if b.Copy != nil {
 		return s.to.Deliver(ctx, b)
 	}
-	if err := cascade.Refuse(b); err != nil {
+	if err := errors.Join(cascade.Refuse(b), RefuseOmissions(b, nil)); err != nil {
 		return fmt.Errorf("%s %w: %w", b.Stream, ErrFatal, err)
 	}
 	if !st.opened {

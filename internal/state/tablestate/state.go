@@ -38,6 +38,9 @@ const MissingReason = "the source's new server lacks it, so it is kept as it was
 // LeftReason is why the warehouse asks for a table again whose source has come back into the configuration.
 const LeftReason = "it had left the configuration"
 
+// ErasedReason is why it asks for one that has had columns which are now hidden.
+const ErasedReason = "values that are now hidden have been erased from it"
+
 // PausedReason is why a table is stopped that someone has paused, and ResumedReason why it is then copied.
 const (
 	PausedReason  = "it is paused; tailrace resume copies it again"

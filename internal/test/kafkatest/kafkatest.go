@@ -30,7 +30,7 @@ const (
 	// Patience is how long anything is waited for.
 	Patience = 2 * time.Minute
 	// LargestRequest is the size above which the broker hangs up.
-	LargestRequest = 8 << 20
+	LargestRequest = 1 << 20
 )
 
 // What [Main] starts.
@@ -51,7 +51,7 @@ func Main(m *testing.M) {
 	if err == nil {
 		Broker, err = servers.StartKafka(context.Background(), servers.KafkaSecure(Certs, "app", "s3cret"),
 			servers.KafkaSetting("log.retention.check.interval.ms", "200"), servers.KafkaSetting("log.initial.task.delay.ms", "0"),
-			servers.KafkaSetting("socket.request.max.bytes", fmt.Sprint(LargestRequest)))
+			servers.KafkaSetting("log.cleaner.backoff.ms", "100"), servers.KafkaSetting("socket.request.max.bytes", fmt.Sprint(LargestRequest)))
 	}
 	if err == nil {
 		ClickHouse, err = servers.StartClickHouse(context.Background())
@@ -99,6 +99,13 @@ func New(t *testing.T, partitions int, settings ...kafkago.ConfigEntry) *Scene {
 		s.Create(s.Topic, partitions, settings...)
 	}
 	return s
+}
+
+// Use turns the scene to another broker.
+func (s *Scene) Use(broker *servers.KafkaServer) {
+	s.Client.Close()
+	s.Admin.Addr, s.Read.Endpoint = kafkago.TCP(broker.Addr()), Must(endpoint.Parse(tailrace.Server{URL: broker.URL()}, endpoint.Kafka))
+	s.Client.Endpoint = s.Read.Endpoint
 }
 
 // Check ends the test at an error.
@@ -152,16 +159,23 @@ func (s *Scene) Put(topic string, partition int, key, value string, headers ...k
 // Load starts the source anew, and writes to the warehouse until it has caught up. It returns why it stopped, or "".
 func (s *Scene) Load() string {
 	s.Helper()
-	var ends map[string][]int64
+	var ends *kafkasource.Ends
 	s.Retry(func() (err error) { ends, err = Must(s.Read.Compile()).Ends(s.Context()); return err })
 	source, sink := Must(kafkasource.Open(s.Read)), Must(warehouse.Open(warehouse.Config{Progress: s.Read.Progress}))
 	defer func() { s.Check(errors.Join(source.Close(), sink.Close())) }()
 	for deadline := time.Now().Add(Patience); time.Now().Before(deadline); {
 		if b := Must(source.Next(s.Context(), 20*time.Millisecond)); b != nil {
 			s.Check(sink.Write(s.Context(), b))
-			if Must(kafkasource.Recall(s.Store.Cached(), "in")).Behind(ends) == "" && b.CaughtUp {
-				return ""
+			recorded := Must(kafkasource.Recall(s.Store.Cached(), "in"))
+			if recorded.Behind(ends) != "" || !b.CaughtUp || len(s.Store.Cached().Under(progress.RequestPrefix("in"))) > 0 {
+				continue
 			}
+			for _, t := range recorded.Tables.Tables {
+				if t.Stopped {
+					return t.Reason
+				}
+			}
+			return ""
 		} else if cause := Must(flow.Halted(s.Store.Cached(), "in")); cause != "" {
 			s.Check(s.Store.Put(s.Context(), s.Store.Cached().Get(progress.LastErrorPrefix("in")+"halt").Removal()))
 			return cause

@@ -31,9 +31,9 @@ func InstallJars(ctx context.Context, name string, artifacts ...string) (java, j
 	pom := `<project xmlns="http://maven.apache.org/POM/4.0.0"><modelVersion>4.0.0</modelVersion>` +
 		"<groupId>io.tailrace</groupId><artifactId>jars</artifactId><version>1</version><dependencies>"
 	for _, artifact := range append(artifacts, "org.slf4j:slf4j-simple:2.0.16") {
-		part := strings.Split(artifact, ":")
-		pom += fmt.Sprintf("<dependency><groupId>%s</groupId><artifactId>%s</artifactId><version>%s</version></dependency>",
-			part[0], part[1], part[2])
+		part := strings.Split(artifact+":jar", ":")
+		pom += fmt.Sprintf("<dependency><groupId>%s</groupId><artifactId>%s</artifactId><version>%s</version><type>%s</type></dependency>",
+			part[0], part[1], part[2], part[3])
 	}
 	pom += "</dependencies></project>"
 	dir, err := fetch.Once(ctx, name, func(dir string) error {

@@ -3,6 +3,7 @@ package servers
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
@@ -47,7 +48,8 @@ func KafkaSetting(name, value string) KafkaOption {
 }
 
 // KafkaSecure adds a listener, at [KafkaServer.SecureAddr], that speaks TLS and lets in one user by SASL: PLAIN,
-// SCRAM-SHA-256 or SCRAM-SHA-512. The name and the password must be letters, digits and dashes.
+// SCRAM-SHA-256 or SCRAM-SHA-512. The name and the password must be letters, digits and dashes. By OAUTHBEARER it lets
+// in any unsigned JWT that has not expired.
 func KafkaSecure(certs Certificates, user, password string) KafkaOption {
 	return func(s *KafkaServer) { s.certs, s.user, s.password = certs, user, password }
 }
@@ -94,7 +96,7 @@ func (s *KafkaServer) start(ctx context.Context) (err error) {
 	if err := s.configure(); err != nil {
 		return err
 	}
-	format := []string{"kafka.tools.StorageTool", "format", "-t", "dGFpbHJhY2UtdGVzdGluZw", "-c", "server.properties"}
+	format := []string{"kafka.tools.StorageTool", "format", "-t", rand.Text()[:21] + "A", "-c", "server.properties"}
 	if s.user != "" {
 		for _, mechanism := range []string{"SCRAM-SHA-256", "SCRAM-SHA-512"} {
 			format = append(format, "--add-scram", fmt.Sprintf("%s=[name=%s,password=%s]", mechanism, s.user, s.password))
@@ -118,7 +120,9 @@ func (s *KafkaServer) configure() error {
 		const scram = ".sasl.jaas.config=org.apache.kafka.common.security.scram.ScramLoginModule required;"
 		listeners += ",SECURE://" + s.SecureAddr()
 		lines = append(lines, "ssl.keystore.type=PEM", "ssl.keystore.location=keys.pem",
-			"sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
+			"sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512,OAUTHBEARER",
+			"listener.name.secure.oauthbearer.sasl.jaas.config=org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule required "+
+				`unsecuredLoginStringClaim_sub="broker";`,
 			"listener.name.secure.scram-sha-256"+scram, "listener.name.secure.scram-sha-512"+scram,
 			"listener.name.secure.plain.sasl.jaas.config=org.apache.kafka.common.security.plain.PlainLoginModule required "+
 				fmt.Sprintf("user_%s=%q;", s.user, s.password))
@@ -165,6 +169,9 @@ func (s *KafkaServer) SecureAddr() string { return daemon.Loopback(s.ports[2]) }
 
 // URL returns the broker's address as a source's url.
 func (s *KafkaServer) URL() string { return "kafka://" + s.Addr() }
+
+// DataDir returns the folder of the broker's logs.
+func (s *KafkaServer) DataDir() string { return filepath.Join(s.daemon.Dir(), "data") }
 
 // Kill ends the broker with SIGKILL, and waits until it is gone.
 func (s *KafkaServer) Kill() { s.daemon.Kill() }

@@ -22,6 +22,7 @@ import java.util.*;
 import org.apache.kafka.clients.producer.*;
 import org.apache.kafka.common.serialization.ByteArraySerializer;
 import org.apache.kafka.connect.json.JsonConverter;
+import org.apache.kafka.connect.storage.SimpleHeaderConverter;
 
 public class Relay {
     public static void main(String[] args) throws Exception {
@@ -38,9 +39,12 @@ public class Relay {
             Runtime.getRuntime().halt(1);
         }).notifying(event -> converters.forEach((prefix, converter) -> {
             var r = event.value();
-            producer.send(new ProducerRecord<>(prefix + r.topic(),
+            var message = new ProducerRecord<>(prefix + r.topic(),
                 converter.fromConnectData(r.topic(), r.keySchema(), r.key()),
-                converter.fromConnectData(r.topic(), r.valueSchema(), r.value())));
+                converter.fromConnectData(r.topic(), r.valueSchema(), r.value()));
+            r.headers().forEach(h -> message.headers().add(h.key(),
+                new SimpleHeaderConverter().fromConnectHeader(r.topic(), h.key(), h.schema(), h.value())));
+            producer.send(message);
         })).build().run();
     }
 }
@@ -56,7 +60,7 @@ database.allowPublicKeyRetrieval=true
 poll.interval.ms=50
 `
 
-// A DebeziumEngine is Debezium's own MySQL connector, writing JSON to a broker. Each of its records goes to its topic
+// A DebeziumEngine is one of Debezium's own connectors, by default MySQL's, writing JSON to a broker. Each of its records goes to its topic
 // with the schema, and without it to that topic's name behind "bare-".
 type DebeziumEngine struct{ daemon daemon.Daemon }
 
@@ -73,8 +77,9 @@ func Debezium(t testing.TB, to *KafkaServer, properties ...string) *DebeziumEngi
 }
 
 func (e *DebeziumEngine) start(ctx context.Context, to *KafkaServer, properties []string) error {
-	java, jars, err := InstallJars(ctx, "debezium-"+debeziumVersion, "io.debezium:debezium-api:"+debeziumVersion,
-		"io.debezium:debezium-embedded:"+debeziumVersion, "io.debezium:debezium-connector-mysql:"+debeziumVersion)
+	java, jars, err := InstallJars(ctx, "debezium-connectors-"+debeziumVersion, "io.debezium:debezium-api:"+debeziumVersion,
+		"io.debezium:debezium-embedded:"+debeziumVersion, "io.debezium:debezium-connector-mysql:"+debeziumVersion,
+		"io.debezium:debezium-connector-postgres:"+debeziumVersion)
 	if err != nil {
 		return err
 	}

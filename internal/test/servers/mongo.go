@@ -41,6 +41,7 @@ func MongoAuth() MongoOption { return func(s *MongoServer) { s.auth = true } }
 
 // A MongoServer is a running MongoDB replica set, named rs0.
 type MongoServer struct {
+	name    string
 	size    int
 	flags   []string
 	auth    bool
@@ -59,7 +60,7 @@ func Mongo(t testing.TB, opts ...MongoOption) *MongoServer {
 // StartMongo starts a replica set and waits until it has a primary. The context bounds only the start; the caller must
 // call Close.
 func StartMongo(ctx context.Context, opts ...MongoOption) (*MongoServer, error) {
-	s := &MongoServer{size: 1}
+	s := &MongoServer{name: "rs0", size: 1}
 	for _, opt := range opts {
 		opt(s)
 	}
@@ -106,7 +107,7 @@ func (s *MongoServer) start(ctx context.Context) error {
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	config := bson.M{"_id": "rs0", "members": members, "settings": bson.M{"heartbeatIntervalMillis": 500}}
+	config := bson.M{"_id": s.name, "members": members, "settings": bson.M{"heartbeatIntervalMillis": 500}}
 	if err := mongoCommand(ctx, s.addrs[0], bson.D{{Key: "replSetInitiate", Value: config}}); err != nil {
 		return err
 	}
@@ -137,7 +138,7 @@ func (s *MongoServer) launch(ctx context.Context, d *daemon.Daemon, program stri
 			return err
 		}
 	}
-	cmd := exec.Command(program, "--replSet=rs0", "--bind_ip=127.0.0.1", "--port="+strconv.Itoa(port), "--nounixsocket", "--dbpath="+d.Dir(),
+	cmd := exec.Command(program, "--replSet="+s.name, "--bind_ip=127.0.0.1", "--port="+strconv.Itoa(port), "--nounixsocket", "--dbpath="+d.Dir(),
 		"--wiredTigerCacheSizeGB=0.5", "--quiet", "--setParameter=diagnosticDataCollectionEnabled=false")
 	cmd.Args = append(cmd.Args, s.flags...)
 	if s.auth {
@@ -179,9 +180,9 @@ func (s *MongoServer) Addr() string { return strings.Join(s.addrs, ",") }
 // URL returns a source's url for a database, which may be empty.
 func (s *MongoServer) URL(database string) string {
 	if s.auth {
-		return "mongodb://root:root@" + s.Addr() + "/" + database + "?replicaSet=rs0&authSource=admin"
+		return "mongodb://root:root@" + s.Addr() + "/" + database + "?replicaSet=" + s.name + "&authSource=admin"
 	}
-	return "mongodb://" + s.Addr() + "/" + database + "?replicaSet=rs0"
+	return "mongodb://" + s.Addr() + "/" + database + "?replicaSet=" + s.name
 }
 
 // Client returns a client that may do anything. Close disconnects it.

@@ -103,7 +103,7 @@ func (s *OpenSearchServer) start(ctx context.Context) error {
 		"-Dopensearch.path.home="+home, "-Dopensearch.path.conf="+filepath.Join(home, "config"),
 		"-Dopensearch.distribution.type=tar", "-cp", filepath.Join(home, "lib", "*"), "org.opensearch.bootstrap.OpenSearch")
 	cmd.Dir = home
-	return s.daemon.Launch(ctx, cmd, s.ready)
+	return s.daemon.Launch(ctx, cmd, func(ctx context.Context) error { return healthy(ctx, s.URL()) })
 }
 
 // makeHome copies what is needed of the distribution, since the cache folder is closed to other users.
@@ -142,8 +142,8 @@ func asNobody(ctx context.Context, java, home string) ([]string, error) {
 	return append(command, java), err
 }
 
-func (s *OpenSearchServer) ready(ctx context.Context) error {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, s.URL()+"/_cluster/health?wait_for_status=yellow", nil)
+func healthy(ctx context.Context, url string) error {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url+"/_cluster/health?wait_for_status=yellow", nil)
 	if err != nil {
 		return err
 	}

@@ -19,6 +19,7 @@ import (
 	"github.com/tailrace-io/tailrace"
 	"github.com/tailrace-io/tailrace/internal/sql/cascade"
 	"github.com/tailrace-io/tailrace/internal/sql/operate"
+	"github.com/tailrace-io/tailrace/internal/state/flow"
 	"github.com/tailrace-io/tailrace/internal/state/progress"
 )
 
@@ -161,7 +162,7 @@ func (s *stream) take(b *tailrace.Batch) ([]tailrace.Batch, error) {
 }
 
 func (s *stream) process(b *tailrace.Batch) ([]byte, error) {
-	if err := cascade.Refuse(b); err != nil {
+	if err := errors.Join(cascade.Refuse(b), flow.RefuseOmissions(b, nil)); err != nil {
 		return nil, err
 	}
 	bsn, filling, _ := s.Log.Reached(b.Checkpoint.Cursor)

@@ -9,6 +9,7 @@ import (
 	"github.com/tailrace-io/tailrace/internal/base/cell"
 	"github.com/tailrace-io/tailrace/internal/base/sequence"
 	"github.com/tailrace-io/tailrace/internal/sql/operate"
+	"github.com/tailrace-io/tailrace/internal/state/flow"
 	"github.com/tailrace-io/tailrace/internal/transform/derive"
 )
 
@@ -69,6 +70,9 @@ func (r *Retractor) forget() {
 var errCopy = errors.New("a copy's rows are spread over several branches; " + derive.UseChangelog)
 
 func (r *Retractor) process(b *tailrace.Batch) error {
+	if err := flow.RefuseOmissions(b, nil); err != nil {
+		return err
+	}
 	if b.Copy == nil && b.Seq == 0 && b.From.Version > 0 {
 		if _, _, changelog := r.Log.Reached(b.Checkpoint.Cursor); !changelog {
 			return errors.New("the source resumes, and cannot give the earlier rows again; " + derive.UseChangelog + ", whose images are true")

@@ -32,6 +32,9 @@ func Matcher(pattern string) (func(tailrace.Name) bool, error) {
 
 // Apply returns the batch after the step. Its errors wrap flow.ErrFatal, since a replay would meet them again.
 func (s Step) Apply(b tailrace.Batch) (tailrace.Batch, error) {
+	if err := flow.RefuseOmissions(&b, s.Matches); err != nil {
+		return b, Fatal(&b, err)
+	}
 	out := b
 	out.Rows, out.Cascades = nil, s.Cascades(b.Cascades)
 	for _, rows := range b.Rows {

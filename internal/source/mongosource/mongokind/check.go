@@ -42,6 +42,12 @@ func checkCollections(ctx context.Context, server *mongosource.Server, s *source
 		return err
 	}
 	s.Summary = fmt.Sprintf("MongoDB %s, replica set %s", version, server.Set)
+	if server.Sharded() {
+		s.Summary = fmt.Sprintf("MongoDB %s, sharded cluster", version)
+	}
+	if from := server.CopiesFrom(); from != "primary" {
+		s.Summary += "; copies by the preference " + from + ", and changes from the primary"
+	}
 	if err := server.Watch(ctx); err != nil {
 		return err
 	}

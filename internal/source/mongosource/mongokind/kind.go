@@ -15,7 +15,7 @@ import (
 
 const reader = "mongodb"
 
-// Kind is a replica set.
+// Kind is a replica set, or a sharded cluster.
 var Kind = &source.Kind{
 	Title: "MongoDB", Schemes: []string{endpoint.MongoDB}, Listing: source.Growing,
 	Read: read, Shorthand: shorthand, Refused: mongosource.Refused,
