@@ -39,6 +39,8 @@ mkdir -p "$work/common/completions"
 "$work/tailrace" completion fish >"$work/common/completions/tailrace.fish"
 "$work/tailrace" config schema >"$work/common/tailrace.schema.json"
 cp -R LICENSE README.md CHANGELOG.md docs packaging/tailrace.service "$work/common"
+mkdir "$work/common/packaging"
+cp packaging/prometheus-alerts.yml packaging/grafana-dashboard.json "$work/common/packaging"
 
 rm -rf dist
 mkdir dist

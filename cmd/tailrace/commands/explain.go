@@ -8,7 +8,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tailrace-io/tailrace/internal/app/control"
-	"github.com/tailrace-io/tailrace/internal/mysql/catalog"
 	"github.com/tailrace-io/tailrace/internal/warehouse"
 	"github.com/tailrace-io/tailrace/internal/warehouse/layer"
 )
@@ -86,8 +85,7 @@ func (e *explained) addRecorded(ctx context.Context, p *control.Pipeline, l *lay
 	if err != nil {
 		return planned, err
 	}
-	observer := layer.NewObserver()
-	report, err := observer.Report(view, l)
+	report, err := layer.NewObserver().Report(view, l)
 	e.StateBytes = report.Bytes
 	if report.State != "" {
 		e.State = string(report.State)
@@ -95,12 +93,7 @@ func (e *explained) addRecorded(ctx context.Context, p *control.Pipeline, l *lay
 	if err != nil || planned != (control.Planned{}) {
 		return planned, err
 	}
-	schemas, err := observer.Schemas(view, p.Config.Layers.Tables())
-	if err != nil {
-		return planned, err
-	}
-	indexes, labels, err := layer.Details(view, p.Config.Layers.Tables())
-	return control.PlanLayers(p.Config.Layers, catalog.WithLabels(schemas, labels), indexes)[l.Name], err
+	return p.PlanRecorded(view, l)
 }
 
 func (e *explained) describe(b *layer.Bound, stored *warehouse.Storage) {

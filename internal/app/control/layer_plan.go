@@ -6,6 +6,7 @@ import (
 	"github.com/tailrace-io/tailrace"
 	"github.com/tailrace-io/tailrace/internal/base/rules"
 	"github.com/tailrace-io/tailrace/internal/mysql/catalog"
+	"github.com/tailrace-io/tailrace/internal/state/progress"
 	"github.com/tailrace-io/tailrace/internal/warehouse"
 	"github.com/tailrace-io/tailrace/internal/warehouse/layer"
 )
@@ -36,6 +37,17 @@ func PlanLayers(g layer.Graph, schemas map[tailrace.Name]*tailrace.Schema, index
 		}
 	}
 	return planned
+}
+
+// PlanRecorded plans a layer over its inputs as the warehouse has them.
+func (p *Pipeline) PlanRecorded(view *progress.View, l *layer.Layer) (Planned, error) {
+	needed := p.Config.Layers.Upstream(func(name tailrace.Name) bool { return name == l.Name })
+	schemas, err := layer.NewObserver().Schemas(view, needed.Tables())
+	if err != nil {
+		return Planned{}, err
+	}
+	indexes, labels, err := layer.Details(view, needed.Tables())
+	return PlanLayers(needed, catalog.WithLabels(schemas, labels), indexes)[l.Name], err
 }
 
 // AddHistory adds the schema of a name, if that is missing and the history of one of some tables.

@@ -137,12 +137,12 @@ func TestHistory(t *testing.T) {
 	r.Tables[0].Changes, r.Tables[1].Changes, r.Sources[0].Lag = 30, 0, new(2.0)
 	h.add(start.Add(time.Millisecond), r.Status)
 	h.add(start.Add(4*time.Second), r.Status)
-	points, rates := h.recent()
+	points, rates := h.recent().points, h.recent().rates
 	if len(points) != 2 || len(points[0].Rate) > 0 || points[1].Rate[tableKind] != 5 || points[1].Lag[sourceKind] != 2 || rates["table:shop.orders"] != 5 {
 		t.Errorf("%v, %v", points, rates)
 	}
 	h.add(start.Add(historySpan+time.Second), nil)
-	points, rates = h.recent()
+	points, rates = h.recent().points, h.recent().rates
 	if len(points) != 2 || len(points[1].Lag)+len(rates) > 0 {
 		t.Errorf("after an error: %v, %v", points, rates)
 	}

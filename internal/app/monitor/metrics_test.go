@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -42,37 +43,31 @@ tailrace_storage_parts{pipeline="shop",table="shop.orders",volume="hot"} 4
 	}
 }
 
-func TestTheManualNamesWhatIsServed(t *testing.T) {
-	data, err := os.ReadFile("../../../docs/monitoring.md")
-	if err != nil {
-		t.Fatal(err)
-	}
+func TestTheManualTheAlertsAndTheDashboardNameWhatIsServed(t *testing.T) {
 	r := shop()
 	r.Tables[0].State = "copying"
-	manual, served := string(data), scrape(r)
-	for _, m := range allMetrics {
-		if !strings.Contains(manual, "`"+m.name+"`") {
-			t.Errorf("the manual lacks %s", m.name)
+	served := scrape(r)
+	for _, path := range []string{"docs/monitoring.md", "packaging/prometheus-alerts.yml", "packaging/grafana-dashboard.json"} {
+		data, err := os.ReadFile("../../../" + path)
+		if err != nil {
+			t.Fatal(err)
 		}
-	}
-	for _, name := range regexp.MustCompile(`\btailrace_\w+`).FindAllString(manual, -1) {
-		if !strings.Contains(served, "\n"+name+"{") {
-			t.Errorf("the manual names %s, which is not served", name)
+		names := regexp.MustCompile(`\btailrace_\w+`).FindAllString(string(data), -1)
+		for _, name := range names {
+			if !strings.Contains(served, "\n"+name+"{") {
+				t.Errorf("%s names %s, which is not served", path, name)
+			}
 		}
-	}
-
-	var file struct {
-		Groups []struct {
-			Rules []struct{ Alert, Expr string }
+		if !strings.HasSuffix(path, ".md") {
+			if err := yaml.Unmarshal(data, new(map[string]any)); err != nil || len(names) == 0 {
+				t.Errorf("%s names %d metrics, and reading it gives %v", path, len(names), err)
+			}
+			continue
 		}
-	}
-	rules := regexp.MustCompile("(?s)```yaml\n(groups:.*?)```").FindStringSubmatch(manual)
-	if rules == nil || yaml.Unmarshal([]byte(rules[1]), &file) != nil || len(file.Groups[0].Rules) == 0 {
-		t.Fatal("the manual's alert rules cannot be read")
-	}
-	for _, rule := range file.Groups[0].Rules {
-		if !strings.Contains(rule.Expr, "tailrace_") && !strings.HasPrefix(rule.Expr, "up{") {
-			t.Errorf("the alert %s reads none of our metrics", rule.Alert)
+		for _, m := range allMetrics {
+			if !slices.Contains(names, m.name) {
+				t.Errorf("the manual lacks %s", m.name)
+			}
 		}
 	}
 }

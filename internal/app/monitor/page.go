@@ -1,11 +1,11 @@
 package monitor
 
 import (
-	"cmp"
 	"embed"
 	"math"
 	"net/http"
 	"slices"
+	"strings"
 
 	"github.com/dustin/go-humanize"
 
@@ -16,7 +16,7 @@ import (
 //go:embed page/*.html page/*.css page/*.js page/*.svg
 var pageFiles embed.FS
 
-const maxErrors = 20
+const statePath = "/page/state.json"
 
 // pageState is what the page draws. page/types.d.ts describes it to the scripts.
 type pageState struct {
@@ -29,8 +29,12 @@ type pageState struct {
 	Edges    [][2]string    `json:"edges"`
 	History  []point        `json:"history"`
 	Volumes  []volume       `json:"volumes"`
-	Errors   []pastError    `json:"errors"`
-	Purge    *float64       `json:"purge_seconds,omitempty"`
+	Errors   []shownError   `json:"errors"`
+	// Seen is when the parts were, or 0 if never.
+	Seen       int64              `json:"seen"`
+	Leftovers  []control.Leftover `json:"leftovers"`
+	Definition *definition        `json:"definition,omitempty"`
+	Purge      *float64           `json:"purge_seconds,omitempty"`
 }
 
 type volume struct {
@@ -39,25 +43,24 @@ type volume struct {
 	Parts uint64 `json:"parts"`
 }
 
-// pastError has no time where it is the reason that a part stands still now.
-type pastError struct {
-	At    int64  `json:"at"`
-	Part  string `json:"part"`
-	Error string `json:"error"`
-	Count uint64 `json:"count"`
-}
-
 func (s *server) addPage(mux *http.ServeMux) {
 	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, r *http.Request) { http.ServeFileFS(w, r, pageFiles, "page/index.html") })
 	mux.Handle("GET /page/{file}", http.FileServerFS(pageFiles))
-	mux.HandleFunc("GET /page/state.json", func(w http.ResponseWriter, _ *http.Request) { reply(w, http.StatusOK, s.read().page()) })
+	mux.HandleFunc("GET "+statePath, func(w http.ResponseWriter, r *http.Request) {
+		state := s.read().page()
+		if name, ok := strings.CutPrefix(r.FormValue("selected"), partID(layerKind, "")); ok {
+			state.Definition = s.define(name)
+		}
+		reply(w, http.StatusOK, state)
+	})
 }
 
 func (r *reading) page() pageState {
 	parts := append([]*part{}, partsOf(r.Status, r.at)...)
 	state := pageState{
 		Pipeline: r.Pipeline, At: r.at.UnixMilli(), Health: r.health(parts).Overall, Outdated: r.down != nil, Owner: r.Owner,
-		Parts: parts, Edges: r.edges(parts), History: append([]point{}, r.history...), Volumes: []volume{}, Errors: r.lastErrors(parts),
+		Parts: parts, Edges: r.edges(parts), History: append([]point{}, r.points...), Volumes: []volume{}, Errors: r.lastErrors(parts),
+		Seen: max(r.seen.UnixMilli(), 0), Leftovers: append([]control.Leftover{}, r.Leftovers...),
 	}
 	for _, v := range r.storage.Volumes {
 		state.Volumes = append(state.Volumes, volume{v.Volume, v.Bytes, v.ActiveParts})
@@ -71,8 +74,16 @@ func (r *reading) page() pageState {
 		if rate, known := r.rates[p.ID]; known {
 			p.Rate = &rate
 		}
-		if p.Kind == sourceKind {
+		if c, watched := r.copies[p.ID]; watched && p.Copy == nil {
+			p.Copied = c.Total
+		} else if watched {
+			p.Copy.Rate = c.Rate
+		}
+		switch p.Kind {
+		case sourceKind:
 			p.note("Server", r.connections[p.Name])
+		case outputKind:
+			p.Destination, p.Advice = r.destinations[p.Name], r.advice(p)
 		}
 	}
 	for _, seconds := range r.purge {
@@ -81,6 +92,22 @@ func (r *reading) page() pageState {
 		}
 	}
 	return state
+}
+
+// advice says what becomes of the changes of an output that does not deliver them.
+func (r *reading) advice(p *part) string {
+	const retrying = "It keeps trying, and goes on by itself once that is mended. "
+	waiting := "Nothing is lost: its changes wait in the warehouse."
+	if r.direct {
+		waiting = "Nothing is lost for as long as the sources keep their logs, where its changes wait."
+	}
+	switch {
+	case p.failure != "":
+		return waiting
+	case len(p.troubles) > 0:
+		return retrying + waiting
+	}
+	return ""
 }
 
 // storedByName adds up the tables that go by one name, such as a table and its new copy.
@@ -115,18 +142,4 @@ func (r *reading) edges(parts []*part) [][2]string {
 		edges = append(edges, [2]string{partID(sourceKind, t.Source), partID(tableKind, t.Name)})
 	}
 	return edges
-}
-
-// lastErrors puts those that still stand first, and then the newest.
-func (r *reading) lastErrors(parts []*part) []pastError {
-	found := []pastError{}
-	for _, p := range parts {
-		if p.failure != "" {
-			found = append(found, pastError{Part: p.Kind + " " + p.Name, Error: p.failure})
-		}
-	}
-	for _, b := range slices.SortedFunc(slices.Values(r.retries), func(a, b retries) int { return cmp.Compare(b.At.UnixNano(), a.At.UnixNano()) }) {
-		found = append(found, pastError{b.At.UnixMilli(), b.kind + " " + b.name + ", " + b.Branch, b.Error, b.Count})
-	}
-	return found[:min(len(found), maxErrors)]
 }

@@ -44,18 +44,29 @@ type part struct {
 	Copy    *copyCount  `json:"copy,omitempty"`
 	Checks  *checks     `json:"checks,omitempty"`
 	Facts   [][2]string `json:"facts"`
+	// Remark stands beside its state.
+	Remark string `json:"remark,omitempty"`
 	// Only the page fills these in.
 	Rate  *float64 `json:"rate,omitempty"`
 	Bytes uint64   `json:"bytes,omitempty"`
 	Parts uint64   `json:"parts,omitempty"`
+	// Copied is the size of a copy that has ended while others go on.
+	Copied      uint64 `json:"copied,omitempty"`
+	Destination string `json:"destination,omitempty"`
+	Advice      string `json:"advice,omitempty"`
 
-	// failure is why it has stopped, or a copy of it fails.
-	failure string
+	// failure is why it has stopped, or a copy of it fails. The troubles are being retried.
+	failure  string
+	troubles []control.LastError
+	// filling says that its changes are existing rows.
+	filling bool
 }
 
 type copyCount struct {
 	Rows  uint64 `json:"rows"`
 	Total uint64 `json:"total"`
+	// Rate is in rows a second.
+	Rate *float64 `json:"rate,omitempty"`
 }
 
 func partID(kind, name string) string { return kind + ":" + name }
@@ -105,7 +116,7 @@ func partsOf(s *control.Status, now time.Time) (parts []*part) {
 
 func streamPart(kind string, s control.SourceStatus, running bool, now time.Time) *part {
 	p := newPart(kind, s.Name, s.State)
-	p.Lag, p.failure = s.Lag, s.Error
+	p.Lag, p.failure, p.troubles = s.Lag, s.Error, s.LastErrors
 	switch {
 	case s.Error != "":
 		p.blame(red, "%s", s.Error)
@@ -210,20 +221,25 @@ func layerPart(l control.LayerStatus, running bool, now time.Time) *part {
 	if state := layer.State(l.State); running && (state == layer.Building || state == layer.Waiting || state == "new") {
 		p.blame(yellow, "it is %s", strings.TrimSuffix(l.State+" ("+l.Reason+")", " ()"))
 		if state == layer.Building {
-			p.Copy = &copyCount{l.ReadRows, max(l.InputRows, l.ReadRows)}
+			p.Copy, p.filling = &copyCount{Rows: l.ReadRows, Total: max(l.InputRows, l.ReadRows)}, true
 		}
 	}
+	if shards := len(l.Streams) - 1; shards > 1 {
+		p.Remark = fmt.Sprint(shards, " shards")
+		p.note("Shards", shards)
+	}
 	if l.Refused != "" {
+		p.Remark = "edit refused"
 		p.blame(yellow, "it keeps its last good definition, since the new one has a fault: %s", l.Refused)
 	}
 	if a := l.Assertion; a != nil {
 		p.note("Asserts", a.Claim)
 		if a.Verdict == control.Fails {
+			p.Remark = "assertion fails"
 			p.blame(yellow, "%s", a)
 		}
 	}
 	p.Changes = l.Changes
-	p.note("Reads", strings.Join(l.Inputs, ", "))
 	p.note("Step", l.Step)
 	p.note("Changes", l.Changes)
 	p.note("Builds", l.Builds)
@@ -234,7 +250,7 @@ func layerPart(l control.LayerStatus, running bool, now time.Time) *part {
 
 func outputPart(o control.OutputStatus, running bool, now time.Time) *part {
 	p := streamPart(outputKind, o.SourceStatus, running, now)
-	p.Changes = o.Delivered
+	p.Changes, p.filling = o.Delivered, len(o.Filling) > 0
 	if running && len(o.Filling) > 0 {
 		p.blame(yellow, "it has yet to get the existing rows of %s", o.Filling[0])
 	}

@@ -22,7 +22,7 @@ func TestPromisedMetrics(t *testing.T) {
 // TestPromisedRoutes reads the source, since a ServeMux does not list its patterns. Those under /page/ are the status
 // page's own.
 func TestPromisedRoutes(t *testing.T) {
-	route := regexp.MustCompile(`\.Handle(?:Func)?\("([^"]+)"`)
+	route := regexp.MustCompile(`\.Handle(?:Func)?\("([^"]+)",`)
 	files, _ := filepath.Glob("*.go")
 	var lines []string
 	for _, file := range files {

@@ -59,7 +59,7 @@ func Start(p *control.Pipeline, o Options) (*Monitor, error) {
 			return
 		}
 		m.running.Go(m.sample)
-		s := &server{read: m.read, wait: m.waitFor(o.Own), level: o.Level, token: o.Token}
+		s := &server{read: m.read, define: m.define, wait: m.waitFor(o.Own), level: o.Level, token: o.Token}
 		s.serve(m.ctx, listener)
 	})
 	return m, nil
@@ -93,6 +93,8 @@ func (m *Monitor) read() *reading {
 	}
 }
 
+func (m *Monitor) define(layer string) *definition { return m.watcher.Load().define(layer) }
+
 // sample gives the plots a past, until the monitor ends.
 func (m *Monitor) sample() {
 	for retry.Sleep(m.ctx, sampleEvery) == nil {
@@ -102,10 +104,11 @@ func (m *Monitor) sample() {
 }
 
 type server struct {
-	read  func() *reading
-	wait  func(context.Context, control.WaitOptions) error
-	level *slog.LevelVar
-	token string
+	read   func() *reading
+	define func(layer string) *definition
+	wait   func(context.Context, control.WaitOptions) error
+	level  *slog.LevelVar
+	token  string
 }
 
 // serve returns once ctx has ended and the requests in progress have been answered.

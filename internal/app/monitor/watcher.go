@@ -39,17 +39,21 @@ type reading struct {
 	// warehouse and connections give the addresses of the warehouse, and of the sources by name.
 	warehouse   string
 	connections map[string]string
+	// direct says that there is no warehouse.
+	direct bool
 	// purge has the seconds until a source may purge its position, where that is known.
 	purge map[string]float64
-	// history has the points up to this reading, and rates the changes a second of each part at the last.
-	history []point
-	rates   map[string]float64
+	// destinations has those of the outputs, by name.
+	destinations map[string]string
+	past
 }
 
 // recorded is what the progress store holds.
 type recorded struct {
 	*control.Status
 	retries []retries
+	// seen is when it was read.
+	seen time.Time
 }
 
 // retries are those of one branch of a part.
@@ -116,6 +120,7 @@ func (w *watcher) fetch(ctx context.Context) (r recorded, err error) {
 	if r.Status, err = w.pipeline.Recorded(ctx); err != nil {
 		return recorded{}, err
 	}
+	r.seen = time.Now()
 	for _, record := range w.pipeline.Store.Cached().Under(progress.RetriesPrefix) {
 		counted, err := progress.Decode[progress.Retries](record)
 		if err != nil {
@@ -143,7 +148,7 @@ func ownerOf(s *control.Status, stream string) (kind, name string) {
 // read asks the servers side by side, so that it takes no longer than the greatest patience.
 func (w *watcher) read() *reading {
 	place := w.pipeline.Store.Place
-	r := &reading{warehouse: cmp.Or(place.Dir, place.Warehouse.Address), connections: w.connections(), purge: map[string]float64{}}
+	r := &reading{warehouse: cmp.Or(place.Dir, place.Warehouse.Address), connections: w.connections(), direct: place.Dir != "", purge: map[string]float64{}}
 	var (
 		asking sync.WaitGroup
 		mu     sync.Mutex
@@ -180,7 +185,13 @@ func (w *watcher) read() *reading {
 			}
 		}
 	}
-	r.history, r.rates = w.history.recent()
+	r.past, r.destinations = w.history.recent(), map[string]string{}
+	for _, o := range w.pipeline.Config.Outputs {
+		r.destinations[o.Name] = o.Kind.Key
+		if servers := o.To.Endpoints(); len(servers) > 0 {
+			r.destinations[o.Name] += " at " + servers[0].Address
+		}
+	}
 	return r
 }
 

@@ -1,7 +1,7 @@
 // @ts-check
 // The drawing of sources, tables, layers and outputs.
 
-import { bar, button, byId, copied, count, duration, fill, h, label, most, pace, sum, svg, worstFirst } from "./dom.js";
+import { bar, button, byId, copied, copying, count, duration, fill, h, label, most, pace, select, svg, worstFirst } from "./dom.js";
 import { sparkline } from "./plot.js";
 
 /** Beyond this many tables, most of them share cards. */
@@ -11,13 +11,11 @@ const singledOut = 5, databaseCards = 4;
 /** A shared card has a square for each of its tables, up to this many. */
 const squares = 150;
 
-/** @typedef {{id: string, name: string, members: Part[], filter?: string}} Card */
-
 /** @type {(part: Part) => Card} */
 const own = (part) => ({ id: part.id, name: part.name, members: [part] });
 
 /**
- * Tables with problems keep cards of their own first, and then those that layers read.
+ * Tables with problems keep cards of their own first, and then those that a layer or an output reads with few others.
  * @param {Part[]} tables Worst first.
  * @param {State} state
  * @param {string} selected
@@ -25,15 +23,19 @@ const own = (part) => ({ id: part.id, name: part.name, members: [part] });
  */
 function groupTables(tables, state, selected) {
   if (tables.length <= tableCards) return tables.map(own);
-  const read = new Set(state.edges.filter(([, to]) => to.startsWith("layer:")).map(([from]) => from));
+  const inputs = Map.groupBy(state.edges.filter(([from]) => from.startsWith("table:")), ([, to]) => to);
+  /** @type {(edges: [string, string][]) => string[]} */
+  const few = (edges) => (edges.length <= singledOut ? edges.map(([from]) => from) : []);
+  const read = new Set([...inputs.values()].flatMap(few));
   const notable = tables.filter((t) => t.health.status !== "GREEN" || read.has(t.id)).slice(0, singledOut);
-  const alone = new Set([...notable, ...tables.filter((t) => t.id === selected)]);
+  const chosen = [selected, ...few(inputs.get(selected) ?? [])];
+  const alone = new Set([...notable, ...tables.filter((t) => chosen.includes(t.id))]);
   const databases = [...Map.groupBy(tables.filter((t) => !alone.has(t)), (t) => t.group ?? "")]
     .sort(([, a], [, b]) => worstFirst(a[0], b[0]) || b.length - a.length);
   const rest = databases.length > databaseCards + 1 ? databases.splice(databaseCards) : [];
   const cards = [...alone].map(own);
   for (const [name, members] of databases) {
-    cards.push(members.length === 1 ? own(members[0]) : { id: `database:${name}`, name: `${name}.*`, members, filter: `${name}.` });
+    cards.push(members.length === 1 ? own(members[0]) : { id: `database:${name}`, name: `${name}.*`, members });
   }
   if (rest.length > 0) {
     cards.push({ id: "rest", name: count(rest.length, "more database"), members: rest.flatMap(([, members]) => members).sort(worstFirst) });
@@ -54,32 +56,31 @@ function layerColumns(state) {
   return columns;
 }
 
-/** @type {(id: string, edges: [string, string][]) => Set<string>} A part, with all that it reads and all that reads it. */
-function lineage(id, edges) {
+/** @type {(ids: string[], edges: [string, string][]) => Set<string>} Some parts, with all that they read and all that reads them. */
+function lineage(ids, edges) {
   return new Set([[0, 1], [1, 0]].flatMap(([near, far]) => {
     const next = Map.groupBy(edges, (edge) => edge[near]);
-    const found = new Set([id]);
+    const found = new Set(ids);
     for (const at of found) for (const edge of next.get(at) ?? []) found.add(edge[far]);
     return [...found];
   }));
 }
 
 /** @type {(card: Card, rates: Map<string, number[]>, choice: Choice, choose: Choose) => HTMLElement} */
-function drawCard({ id, name, members, filter }, rates, choice, choose) {
+function drawCard({ id, name, members }, rates, choice, choose) {
   const [first] = members, shared = members.length > 1;
-  const copies = members.flatMap((m) => m.copy ?? []);
-  const share = copied({ rows: sum(copies.map((c) => c.rows)), total: sum(copies.map((c) => c.total)) });
-  const lag = most(members.map((m) => m.lag));
-  const act = () => (shared ? (filter ? choose({ filter }) : byId("tables").scrollIntoView()) : choose({ selected: id === choice.selected ? "" : id }));
-  const card = button(id, `card.${first.health.status}`, act,
+  const copy = copying(members), lag = most(members.map((m) => m.lag));
+  const state = shared ? [count(members.length, "table")] : [first.state, first.remark];
+  const card = button(id, `card.${first.health.status}`, select(choose, id === choice.selected ? "" : id),
     h("span.line", h("span.dot"), label(name), !shared && sparkline(rates.get(id) ?? [])),
-    h("span.line.faint",
-      h("span.state", shared ? count(members.length, "table") : first.state, copies.length > 0 && ` · ${Math.floor(100 * share)}%`),
+    !shared && first.destination && h("span.faint.destination", first.destination),
+    h("span.line.faint.figures",
+      h("span.state", [...state, copy && `${Math.floor(100 * copied(copy))}%`].filter(Boolean).join(" · ")),
       lag !== undefined && h("span", `lag ${duration(lag)}`),
-      h("span", pace(members))),
-    copies.length > 0 && bar(share),
+      h("span", pace(members.map((m) => (copy ? m.copy?.rate : m.rate))))),
+    copy && bar(copied(copy)),
     shared && h("span.squares", ...members.slice(0, squares).map((m) => Object.assign(h(`i.${m.health.status}`), { title: m.name }))));
-  if (!shared) card.ariaPressed = String(id === choice.selected);
+  card.ariaPressed = String(id === choice.selected);
   return card;
 }
 
@@ -114,6 +115,7 @@ function route(from, to, between) {
  * @param {Map<string, number[]>} rates The recent ones of each part.
  * @param {Choice} choice
  * @param {Choose} choose
+ * @returns {Card | undefined} The one that is selected.
  */
 export function drawFlow(state, tables, rates, choice, choose) {
   /** @type {(kind: Kind) => Card[]} */
@@ -125,36 +127,36 @@ export function drawFlow(state, tables, rates, choice, choose) {
     { title: "Outputs", cards: all("output") },
   ].filter((column) => column.cards.length > 0);
 
-  const related = choice.selected ? lineage(choice.selected, state.edges) : undefined;
-  /** @type {Map<string, {element: HTMLElement, column: number}>} */
-  const places = new Map();
-  const drawn = columns.map(({ cards }, column) => cards.map((card) => {
+  const selected = [...columns.flatMap((column) => column.cards), ...state.parts.map(own)].find((card) => card.id === choice.selected);
+  const related = selected && lineage(selected.members.map((m) => m.id), state.edges);
+  fill("columns", ...columns.map(({ title, cards }) => h("div.column", h("h3", title), h("div.cards", ...cards.map((card) => {
     const element = drawCard(card, rates, choice, choose);
     element.classList.toggle("dim", related !== undefined && !card.members.some((m) => related.has(m.id)));
-    for (const member of card.members) places.set(member.id, { element, column });
     return element;
-  }));
-  const edges = svg("svg", { class: "edges", "aria-hidden": "true" });
-  if (!fill("flow", edges, ...columns.map(({ title }, i) => h("div.column", h("h3", title), h("div.cards", ...drawn[i]))))) return;
+  })))));
+  drawEdges(state, columns.map((column) => column.cards), related);
+  return selected;
+}
 
+/** @type {(state: State, columns: Card[][], related: Set<string> | undefined) => void} The cards must have been drawn. */
+function drawEdges(state, columns, related) {
   const origin = byId("flow").getBoundingClientRect();
-  /** @type {(element: HTMLElement) => DOMRect} */
-  const box = (element) => {
-    const r = element.getBoundingClientRect();
+  const boxes = [...byId("columns").children].map((column) => [...column.querySelectorAll(".card")].map((card) => {
+    const r = card.getBoundingClientRect();
     return new DOMRect(r.x - origin.x, r.y - origin.y, r.width, r.height);
-  };
-  const boxes = drawn.map((cards) => cards.map(box));
+  }));
+  const places = new Map(columns.flatMap((cards, column) => cards.flatMap((card, i) => card.members.map((m) => [m.id, { box: boxes[column][i], column }]))));
   const busy = new Set(state.parts.filter((p) => p.rate).map((p) => p.id));
   /** @type {Map<string, {busy: boolean, related: boolean}>} */
   const paths = new Map();
   for (const [from, to] of state.edges) {
     const a = places.get(from), b = places.get(to);
     if (!a || !b) continue;
-    const d = route(box(a.element), box(b.element), boxes.slice(a.column + 1, b.column));
+    const d = route(a.box, b.box, boxes.slice(a.column + 1, b.column));
     const path = paths.get(d) ?? { busy: false, related: false };
     path.busy ||= busy.has(from) && busy.has(to);
     path.related ||= !related || (related.has(from) && related.has(to));
     paths.set(d, path);
   }
-  edges.append(...[...paths].map(([d, path]) => svg("path", { d, class: `${path.busy ? "busy" : ""} ${path.related ? "" : "dim"}` })));
+  fill("edges", ...[...paths].map(([d, path]) => svg("path", { d, class: `${path.busy ? "busy" : ""} ${path.related ? "" : "dim"}` })));
 }

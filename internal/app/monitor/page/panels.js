@@ -1,7 +1,7 @@
 // @ts-check
 // The parts of the page that are text and bars.
 
-import { bar, button, bytes, copied, count, duration, fill, h, label, most, number, pace, sum } from "./dom.js";
+import { ago, bar, button, byId, bytes, clock, copied, copying, count, duration, fill, h, label, most, number, pace, select, sum } from "./dom.js";
 
 /** How many rows the list of tables has at first, and how many more it gets at a time. */
 export const firstRows = 20;
@@ -10,44 +10,47 @@ const shownCauses = 5;
 
 const verdicts = { GREEN: "Healthy", YELLOW: "Needs watching", RED: "Failing" };
 
-/** @type {(health: Health, verdict?: string) => void} */
-export function drawHealth(health, verdict = verdicts[health.status]) {
-  const causes = health.cause ?? [];
-  fill("health", h(`span.pill.${health.status}`, h("span.dot"), verdict));
-  fill("causes", ...causes.slice(0, shownCauses).map((cause) => h(`li.${health.status}`, cause)),
-    causes.length > shownCauses && h(`li.faint.${health.status}`, "The parts below show the other causes."));
+/** What the page says when it gets no state. */
+const faults = {
+  silent: ["No answer", "Tailrace does not answer, so its run may have ended. The page keeps trying."],
+  locked: ["Token needed", "The token has changed. "],
+};
+
+/** @type {(state: State | undefined, fault: keyof typeof faults | undefined) => void} */
+export function drawHeader(state, fault) {
+  const [verdict, cause] = fault ? faults[fault] : [verdicts[state?.health.status ?? "RED"]];
+  const { status, cause: causes = [] } = fault || !state ? { status: "RED", cause: [cause] } : state.health;
+  document.title = `${status === "GREEN" ? "" : `${verdict}: `}${state ? `${state.pipeline} · ` : ""}Tailrace`;
+  document.body.classList.toggle("outdated", fault !== undefined || state?.outdated);
+  fill("pipeline", state?.pipeline);
+  fill("health", h(`span.pill.${status}`, h("span.dot"), verdict));
+  fill("owner", state && (fault || state.outdated ? state.seen > 0 && `as last seen at ${clock(state.seen)}, ${ago(state.seen, state.at)}` : describeOwner(state)));
+  const signIn = fault === "locked" && button("token", "more", () => location.replace(location.origin + location.pathname), "Enter the new one");
+  fill("causes", ...causes.slice(0, shownCauses).map((cause) => h(`li.${status}`, cause, signIn)),
+    causes.length > shownCauses && h(`li.faint.${status}`, "The parts below show the other causes."));
 }
 
-/** @type {(state: State) => void} */
-export function drawHeader({ pipeline, owner, at, outdated, health }) {
-  document.title = `${health.status === "GREEN" ? "" : `${verdicts[health.status]}: `}${pipeline} · Tailrace`;
-  fill("pipeline", pipeline);
-  const where = owner && (owner.cluster ? "on a cluster" : `as process ${owner.pid} on ${owner.host}`);
-  fill("owner", outdated ? "as last seen" : owner ? `running ${where}, for ${duration(Math.max(0, at - Date.parse(owner.since)) / 1000)}` : "not running");
+/** @type {(state: State) => string} */
+function describeOwner({ owner, at }) {
+  if (!owner) return "not running";
+  const where = owner.cluster ? "on a cluster" : `as process ${owner.pid} on ${owner.host}`;
+  return `running ${where}, for ${duration(Math.round(Math.max(0, at - Date.parse(owner.since)) / 1000))}`;
 }
 
 /** @type {(state: State) => void} */
 export function drawTiles({ parts, volumes, purge_seconds }) {
-  const tables = parts.filter((p) => p.kind === "table"), copies = tables.flatMap((t) => t.copy ?? []);
-  const rows = sum(copies.map((c) => c.rows)), total = sum(copies.map((c) => c.total));
+  const tables = parts.filter((p) => p.kind === "table"), copy = copying(tables);
   /** @type {(title: string, value: string, note: string) => HTMLElement} */
   const tile = (title, value, note) => h("section", h("h3", title), h("strong", value), h("span.faint", note));
   fill("tiles",
     tile("Tables live", `${tables.filter((t) => t.state === "live").length} of ${tables.length}`,
-      copies.length > 0 ? `copied ${number(rows)} of about ${number(total)} rows` : "no copy in progress"),
+      copy ? `copied ${number(copy.rows)} of about ${number(copy.total)} rows` : "no copy in progress"),
     tile("Lag", duration(most(parts.map((p) => p.lag))), "of the slowest part"),
-    tile("Changes", pace(tables), `${number(sum(tables.map((t) => t.changes)))} in all`),
-    tile("Stored", bytes(volumes.length > 0 ? sum(volumes.map((v) => v.bytes)) : undefined), `in ${count(sum(volumes.map((v) => v.parts)), "part")}`),
+    tile("Changes", pace(tables.map((t) => t.rate)), `${number(sum(tables.map((t) => t.changes)))} in all`),
+    volumes.length > 0
+      ? tile("Stored", bytes(sum(volumes.map((v) => v.bytes))), `in ${count(sum(volumes.map((v) => v.parts)), "part")}`)
+      : tile("Stored", "–", "not known"),
     purge_seconds !== undefined && tile("Binlog time left", duration(purge_seconds), "before the position is purged"));
-}
-
-/** @type {(part: Part | undefined) => void} */
-export function drawDetail(part) {
-  fill("detail", ...(part ? [
-    h("h2", `${part.kind} `, h("bdi", part.name)),
-    ...(part.health.cause ?? []).map((cause) => h(`p.cause.${part.health.status}`, cause)),
-    h("dl", ...part.facts.map(([name, value]) => h("div", h("dt", name), h("dd", value)))),
-  ] : []));
 }
 
 /** @type {(state: State) => void} */
@@ -64,9 +67,15 @@ export function drawStorage({ volumes, parts }) {
 
 /** @type {(state: State) => void} */
 export function drawErrors({ errors, at }) {
-  fill("errors", errors.length === 0 && h("p.empty", "No error has been recorded."), ...errors.map((e) => h("div.error",
-    h("div.line", label(e.part), h("span.faint", e.count > 1 && `${count(e.count, "failed attempt")} · `, e.at > 0 && `${duration(Math.max(0, at - e.at) / 1000)} ago`)),
+  fill("errors", errors.length === 0 && h("p.empty", "No error has been recorded."), ...errors.map((e) => h(`div.error.${e.present ? "RED" : "past"}`,
+    h("div.line", label(e.part), h("span.faint", e.count > 1 && count(e.count, "failed attempt")), h("span.when", e.present ? "now" : `past, ${ago(e.at, at)}`)),
     h("code", e.error))));
+}
+
+/** @type {(state: State) => void} */
+export function drawLeftovers({ leftovers }) {
+  byId("left").hidden = leftovers.length === 0;
+  fill("leftovers", ...leftovers.map((l) => h("div.error", h("div.line", label(l.name), h("span.faint", l.kind)), h("span.faint", l.reason))));
 }
 
 /** @type {(tables: Part[], at: number, choice: Choice, choose: Choose) => void} */
@@ -76,13 +85,10 @@ export function drawTables(tables, at, choice, choose) {
     return;
   }
   const rows = tables.slice(0, choice.shown).map((t) => h(`tr.${t.health.status}`,
-    h("td", button(t.id, "line", () => {
-      choose({ selected: t.id });
-      document.getElementById("detail")?.scrollIntoView({ block: "center" });
-    }, h("span.dot"), label(t.name))),
-    h("td", h("div.line", h("span.state", t.state), t.copy ? bar(copied(t.copy)) : t.health.cause && label(t.health.cause[0].replace(`table ${t.name}: `, "")))),
+    h("td", button(t.id, "line", select(choose, t.id), h("span.dot"), label(t.name))),
+    h("td", h("div.line", h("span.state", t.state), t.copy ? bar(copied(t.copy)) : t.health.cause && h("span.why", t.health.cause[0].replace(`table ${t.name}: `, "")))),
     ...[duration(t.lag), number(t.rate), number(t.changes), bytes(t.bytes), number(t.parts),
-      t.checks?.equal_at ? `${duration(Math.max(0, at - t.checks.equal_at) / 1000)} ago` : "–", number(t.checks?.repaired_rows)].map((text) => h("td", text))));
+      t.checks?.equal_at ? ago(t.checks.equal_at, at) : "–", number(t.checks?.repaired_rows)].map((text) => h("td", text))));
   const hidden = tables.length - rows.length;
   fill("tables",
     h("table", h("thead", h("tr", ...["Name", "State", "Lag", "Changes/s", "Changes", "Size", "Parts", "Verified", "Repaired"].map((name) => h("th", name)))), h("tbody", ...rows)),
