@@ -56,6 +56,8 @@ type Event struct {
 	Incomplete bool `json:"incomplete,omitempty"`
 	// Missed says that the stream lacks some of the table's changes before a BeginCopy, or soon after it.
 	Missed bool `json:"missed,omitempty"`
+	// Replay says that a BeginCopy's rows are past changes, which are given again from the first.
+	Replay bool `json:"replay,omitempty"`
 	// Detached says that a Stop comes because the table is no longer wanted.
 	Detached bool `json:"detached,omitempty"`
 	// Reason says why a table is copied or stopped.

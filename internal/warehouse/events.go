@@ -156,7 +156,7 @@ func (p *planner) begin(e tailrace.Event) {
 	p.logPause(t)
 	p.abandonCopy(t)
 	t.Attempt, t.Halted, t.Whole = e.Attempt, false, e.Kind == tailrace.BeginCopy
-	t.Incomplete, t.Detached, t.Doubts = e.Incomplete, false, nil
+	t.Incomplete, t.Replayed, t.Detached, t.Doubts = e.Incomplete, e.Replay, false, nil
 	s, err := p.storage(e.Schema, e.Version)
 	if err != nil {
 		p.refuse(t, progress.Halt, err.Error())

@@ -46,7 +46,7 @@ func (p *planner) syncHistories(b *tailrace.Batch) {
 		case t.Halted:
 			h.History.Paused = cmp.Or(h.History.Paused, p.known(b))
 		case t.target().Schema.Name == name:
-			missed := slices.ContainsFunc(b.Events, func(e tailrace.Event) bool { return e.Missed && e.Origin == t.Origin })
+			missed := slices.ContainsFunc(b.Events, func(e tailrace.Event) bool { return (e.Missed || e.Replay) && e.Origin == t.Origin })
 			if missed && h.History.openGap(p.known(b)) {
 				p.showAt(h)
 			}

@@ -26,7 +26,7 @@ func (s *stream) withHistories(ctx context.Context, b *tailrace.Batch) (*tailrac
 	for _, rows := range b.Rows {
 		t := s.state.tables[rows.Schema.Origin]
 		h := s.state.historyOf(t)
-		if h == nil || rows.Len() == 0 || fits(t.target(), rows) != nil {
+		if h == nil || rows.Len() == 0 || t.Replayed && t.Attempt != "" || fits(t.target(), rows) != nil {
 			continue
 		}
 		var latest map[string]*version

@@ -16,6 +16,8 @@ type Table struct {
 	Live    *Storage `json:"live,omitempty"`
 	Shadow  *Storage `json:"shadow,omitempty"`
 	Attempt string   `json:"attempt,omitempty"`
+	// Replayed says that its last copy is made of past changes, which its history has had.
+	Replayed bool `json:"replayed,omitempty"`
 	// Whole says that it began with all of its rows, so that a delete always finds one.
 	Whole bool `json:"whole,omitempty"`
 	// Incomplete says that it is known to lack rows, so that its records may take back some that it never had.

@@ -198,10 +198,6 @@ func TestWhichTablesAreChecked(t *testing.T) {
 
 func TestResyncAsksOnlyForWhatCanBeCopied(t *testing.T) {
 	s := newScene(t)
-	s.other.kind.Listing = source.Unlisted
-	if _, err := s.Resync(t.Context(), "shop.items"); !errors.Is(err, ErrNoSuchName) || !strings.Contains(err.Error(), "Script sources cannot be filled again") {
-		t.Errorf("an unlisted table gives %v", err)
-	}
 	s.table().NoCopy = "has no key"
 	if _, err := s.Resync(t.Context(), "shop.orders"); fmt.Sprint(err) != "shop.orders has no key" {
 		t.Errorf("a table that cannot be copied gives %v", err)

@@ -158,6 +158,3 @@ type Watched interface {
 	// it can look up among some others. That of a missing one is empty.
 	Identities(ctx context.Context, others []string) (map[string]string, error)
 }
-
-// Unchanged is the identity of a target that has been found, by a destination that knows only those which it makes.
-const Unchanged = "found"

@@ -37,9 +37,7 @@ func (s *stream) watch(ctx context.Context, b *tailrace.Batch) error {
 	}
 	var replaced []string
 	for name, identity := range found {
-		if known := s.account.Targets[name]; known != "" && identity == Unchanged {
-			continue
-		} else if known != "" && identity != known {
+		if known := s.account.Targets[name]; known != "" && identity != known {
 			replaced = append(replaced, name)
 		}
 		s.account.Targets[name] = identity

@@ -1,7 +1,6 @@
 package mysqlout
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -17,7 +16,6 @@ import (
 	"github.com/tailrace-io/tailrace/internal/base/numeric"
 	"github.com/tailrace-io/tailrace/internal/mysql/catalog"
 	"github.com/tailrace-io/tailrace/internal/mysql/mysqlconn"
-	"github.com/tailrace-io/tailrace/internal/output/deliver"
 	"github.com/tailrace-io/tailrace/internal/state/flow"
 )
 
@@ -84,8 +82,18 @@ func (t *table) createStatement(mariaDB bool) string {
 		}
 		columns = append(columns, define(c.Name, columnType, c.Nullable))
 	}
-	return fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s (%s, PRIMARY KEY (%s)) ENGINE=InnoDB ROW_FORMAT=DYNAMIC DEFAULT CHARSET=utf8mb4 COMMENT='%s'",
-		catalog.QuoteName(t.name), strings.Join(columns, ", "), strings.Join(key, ", "), mark)
+	return fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s (%s, PRIMARY KEY (%s) COMMENT '%s') ENGINE=InnoDB ROW_FORMAT=DYNAMIC DEFAULT CHARSET=utf8mb4 COMMENT='%s'",
+		catalog.QuoteName(t.name), strings.Join(columns, ", "), strings.Join(key, ", "), rand.Text(), mark)
+}
+
+// identify notes what tells the target from others that have had its name: one that was made here has a random comment on its key.
+func (t *table) identify(ctx context.Context, conn *mysqlconn.Conn) error {
+	identity, err := conn.Value(ctx, fmt.Sprintf("SELECT CONCAT('key ', COALESCE(MAX(index_comment), '')) FROM information_schema.statistics "+
+		"WHERE table_schema = %s AND table_name = %s AND index_name = 'PRIMARY'", catalog.Literal(t.name.Database), catalog.Literal(t.name.Table)))
+	if err == nil {
+		t.seen.Store(t.name.String(), identity)
+	}
+	return err
 }
 
 // prepare creates the target, or brings it up to the schema, and returns its definition.
@@ -103,9 +111,7 @@ func (t *table) prepare(ctx context.Context, conn *mysqlconn.Conn) (*target, err
 		return nil
 	}
 	def, err := describe(ctx, conn, t.name)
-	t.seen[t.name.String()] = cmp.Or(t.seen[t.name.String()], deliver.Unchanged)
 	if isMissing(err) {
-		t.seen[t.name.String()] = rand.Text()
 		err = run(t.createStatement(conn.MariaDB()))
 		if mysqlconn.Code(err) == mysql.ER_BAD_DB_ERROR {
 			if err = run("CREATE DATABASE IF NOT EXISTS " + catalog.Quote(t.name.Database)); err == nil {
@@ -120,6 +126,9 @@ func (t *table) prepare(ctx context.Context, conn *mysqlconn.Conn) (*target, err
 		return nil, err
 	}
 	if err := def.checkKey(t.keyNames()); err != nil {
+		return nil, err
+	}
+	if err := t.identify(ctx, conn); err != nil {
 		return nil, err
 	}
 	comment, err := conn.Value(ctx, fmt.Sprintf("SELECT table_comment FROM information_schema.tables WHERE table_schema = %s AND table_name = %s",

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -23,18 +24,21 @@ type destination struct {
 	// tables has the latest for each table of the output.
 	tables map[tailrace.Name]*table
 	// seen has the identities of the targets that have been prepared, until they are asked for.
-	seen map[string]string
+	seen sync.Map
 }
 
 // Identities implements [deliver.Watched]. Writes to a table that has been dropped fail, until a start makes it again.
 func (d *destination) Identities(context.Context, []string) (map[string]string, error) {
-	seen := d.seen
-	d.seen = map[string]string{}
+	seen := map[string]string{}
+	for name, identity := range d.seen.Range {
+		seen[fmt.Sprint(name)] = fmt.Sprint(identity)
+		d.seen.CompareAndDelete(name, identity)
+	}
 	return seen, nil
 }
 
 func (s Spec) open(env deliver.Env) *destination {
-	d := &destination{Spec: s, zone: env.Zone, tables: map[tailrace.Name]*table{}, seen: map[string]string{}}
+	d := &destination{Spec: s, zone: env.Zone, tables: map[tailrace.Name]*table{}}
 	for range max(env.Lanes, 1) {
 		d.sessions = append(d.sessions, &session{to: s.Endpoint})
 	}

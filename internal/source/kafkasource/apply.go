@@ -9,6 +9,7 @@ import (
 
 	"github.com/tailrace-io/tailrace"
 	"github.com/tailrace-io/tailrace/internal/kafka/formats"
+	"github.com/tailrace-io/tailrace/internal/state/flow"
 )
 
 // errLater says that a message has to wait for the next batch, since a batch's events happen after its rows.
@@ -91,7 +92,7 @@ func (r *reader) applyTo(t *Table, p *partition, c *formats.Change) error {
 		}
 		return r.applyTo(fit.next, p, c)
 	}
-	if err := r.addRow(t, row, fit.fields, c, version); err != nil {
+	if err := r.addRow(t, row, fit.fields, c, version, p.next() < p.Thinned); err != nil {
 		return err
 	}
 	r.commit.Version = max(r.commit.Version, version)
@@ -136,8 +137,8 @@ func (r *reader) alter(t, next *Table, sources []tailrace.ColumnSource, version 
 	return r.askCopy(next, "its columns or its options have changed")
 }
 
-// addRow adds a change to the batch, or nothing if it fails.
-func (r *reader) addRow(t *Table, row *formats.Row, fields []int, c *formats.Change, version uint64) error {
+// addRow adds a change to the batch, or nothing if it fails. Thinned says that the change before it may be gone.
+func (r *reader) addRow(t *Table, row *formats.Row, fields []int, c *formats.Change, version uint64, thinned bool) error {
 	rows := r.rows[c.Origin]
 	if rows == nil {
 		rows = tailrace.NewRows(t.output)
@@ -153,7 +154,9 @@ func (r *reader) addRow(t *Table, row *formats.Row, fields []int, c *formats.Cha
 	}
 	o := tailrace.Omission{Origin: t.Schema.Origin, Version: version}
 	o.Columns, err = t.keptOf(omitted, c.Op)
-	if err == nil && o.Columns != nil {
+	if o.Columns != nil && thinned && c.Op != tailrace.Delete {
+		err = fmt.Errorf("the message lacks the unchanged value of %q, and compaction may have removed the one that had it: %s", o.Columns, flow.OmittedRemedy)
+	} else if o.Columns != nil {
 		o.OldKey, err = r.oldKey(t, c)
 	}
 	if err == nil && t.plan != nil {

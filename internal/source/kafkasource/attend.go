@@ -124,9 +124,11 @@ func (r *reader) reconfigure(t *Table) error {
 	switch {
 	case err != nil:
 		return err
-	case t.Due, t.Attempt != "":
+	case t.Due:
 		r.markDue(next, t.Reason)
 		return nil
+	case t.Attempt != "":
+		return r.askCopy(next, t.Reason)
 	case t.Stopped:
 		r.keep(next)
 		_ = r.askCopy(next, "it had stopped") // or else it stays so

@@ -9,7 +9,8 @@
 // must not count fewer, or a later change could lose to what the crashed run wrote. It would if it put a message first that
 // had come too late for that, so a batch ends once a partition that it has passed over as empty has more.
 //
-// A copy reads a topic again from its start, with all of its tables. That is exact only while retention has removed nothing.
+// A copy reads a topic again from its start, with all of its tables. That is exact only while retention has removed
+// nothing that they were read from.
 package kafkasource
 
 import (
@@ -65,7 +66,7 @@ type Source struct {
 	shape    func(tailrace.Name) rules.Shape
 }
 
-var place = regexp.MustCompile(`^[\w.-]+:\d+:\d+$`)
+var place = regexp.MustCompile(`^[\w.-]+:(\d+|copy):\d+$`)
 
 // checkPlace returns an error if text is not topic:partition:offset.
 func checkPlace(text string) error {

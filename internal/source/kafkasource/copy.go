@@ -12,6 +12,7 @@ import (
 	kafkago "github.com/segmentio/kafka-go"
 
 	"github.com/tailrace-io/tailrace"
+	"github.com/tailrace-io/tailrace/internal/kafka/formats"
 	"github.com/tailrace-io/tailrace/internal/state/flow"
 )
 
@@ -22,8 +23,9 @@ func (s *Source) noCopy(c *Cursor, t *Table) string {
 	if t.Scattered {
 		return "cannot be read afresh, since it has been in several topics; tailrace reset reads them all"
 	}
-	trimmed := slices.IndexFunc(c.Offsets[t.Topic], func(o Offset) bool { return o.First > 0 })
-	if accepted := t.Topic + ":0:0"; trimmed >= 0 && !slices.Contains(s.Skip, accepted) {
+	trimmed := slices.ContainsFunc(c.Offsets[t.Topic], func(o Offset) bool { return o.First > o.Base })
+	// The count makes the consent hold for one copy, though it stays in the file.
+	if accepted := fmt.Sprintf("%s:copy:%d", t.Topic, c.Copies[t.Topic]+1); trimmed && !slices.Contains(s.Skip, accepted) {
 		return fmt.Sprintf("cannot be read afresh, since retention has removed messages of topic %s; to make do with those that are left, "+
 			"as after a new snapshot, add '%s' to the source's skip", t.Topic, accepted)
 	}
@@ -34,18 +36,20 @@ func (r *reader) sorted() []*Table {
 	return slices.SortedFunc(maps.Values(r.tables), func(a, b *Table) int { return a.Schema.Origin.Compare(b.Schema.Origin) })
 }
 
+func (r *reader) selects(t *Table) bool {
+	_, _, selected := r.Route(t.Schema.Origin)
+	return selected
+}
+
 // tablesOf returns those of a topic's tables that are selected.
 func (r *reader) tablesOf(topic string) []*Table {
-	return slices.DeleteFunc(r.sorted(), func(t *Table) bool {
-		_, _, selected := r.Route(t.Schema.Origin)
-		return t.Topic != topic || !selected
-	})
+	return slices.DeleteFunc(r.sorted(), func(t *Table) bool { return t.Topic != topic || !r.selects(t) })
 }
 
 // askCopy makes next a table's state, and has its topic read afresh after this batch. It fails where that would lose rows.
 func (r *reader) askCopy(next *Table, reason string) error {
 	r.noteOffsets()
-	if why := r.noCopy(&r.Cursor, next); why != "" && next.Attempt == "" {
+	if why := r.noCopy(&r.Cursor, next); why != "" {
 		return fmt.Errorf("%s, and it %s", reason, why)
 	}
 	r.markDue(next, reason)
@@ -78,9 +82,11 @@ func (r *reader) beginCopies(ctx context.Context) error {
 		for _, t := range r.tablesOf(topic) {
 			if !t.Scattered {
 				delete(r.Newest, t.Schema.Origin.String())
+				t.Truncated = formats.Stamp{} // or else its TRUNCATEs would be taken for repeats
 				r.beginCopy(t, reason)
 			}
 		}
+		r.Copies[topic]++
 		delete(r.due, topic)
 	}
 	return nil
@@ -88,14 +94,16 @@ func (r *reader) beginCopies(ctx context.Context) error {
 
 func (r *reader) beginCopy(t *Table, reason string) {
 	t.Attempt, t.Copies, t.Reason, t.Due, t.Stopped = rand.Text(), t.Copies+1, reason, false, false
-	r.announce(t, tailrace.Event{Kind: tailrace.BeginCopy, Schema: t.output, Attempt: t.Attempt, Reason: reason, Missed: reason != resyncReason})
+	r.announce(t, tailrace.Event{
+		Kind: tailrace.BeginCopy, Schema: t.output, Attempt: t.Attempt, Reason: reason, Missed: reason != resyncReason, Replay: true,
+	})
 }
 
 // endCopies ends those that have read all that their topics had when they began.
 func (r *reader) endCopies() {
 	for _, t := range r.tables {
 		partitions := r.topics[t.Topic]
-		if t.Attempt != "" && !r.altered[t.Schema.Origin] && len(partitions) > 0 &&
+		if t.Attempt != "" && r.selects(t) && !r.altered[t.Schema.Origin] && len(partitions) > 0 &&
 			!slices.ContainsFunc(partitions, func(p *partition) bool { return p.next() < p.Until }) {
 			r.announce(t, tailrace.Event{Kind: tailrace.EndCopy, Attempt: t.Attempt})
 			t.Attempt, t.Reason = "", ""
@@ -106,18 +114,21 @@ func (r *reader) endCopies() {
 // compacted deals with offsets that compaction has removed unread. A delete among them would be lost.
 func (r *reader) compacted(ctx context.Context, p *partition) error {
 	const reason = "compaction has removed messages that had not been read, which may have been deletes"
+	// A tombstone stays for so long, so none is gone that is newer than some time.
+	kept, told := r.client.TopicSetting(ctx, p.topic, "delete.retention.ms")
+	keptSince := func(millis int64) bool { return told && time.Since(time.UnixMilli(millis)).Milliseconds() < int64(kept) }
+	p.fresh = keptSince(p.Began)
+	if p.fresh {
+		return nil
+	}
 	var refusal error
 	for _, t := range r.tablesOf(p.topic) {
 		if err := r.askCopy(t, reason); err != nil {
 			refusal = fmt.Errorf("%s: %w", t.Schema.Origin, err)
 		}
 	}
-	if refusal != nil && !slices.Contains(r.Skip, p.place()) {
-		// A tombstone stays for so long, and any that is in question is newer than the last message that was read.
-		kept, told := r.client.TopicSetting(ctx, p.topic, "delete.retention.ms")
-		if !told || time.Since(time.UnixMilli(p.Time)).Milliseconds() >= int64(kept) {
-			return fmt.Errorf("%w at topic %s, partition %d: %w; or to go on and keep such rows, add '%s'", flow.ErrHalt, p.topic, p.partition, refusal, p.place())
-		}
+	if refusal != nil && !slices.Contains(r.Skip, p.place()) && !keptSince(p.Time) {
+		return fmt.Errorf("%w at topic %s, partition %d: %w; or to go on and keep such rows, add '%s'", flow.ErrHalt, p.topic, p.partition, refusal, p.place())
 	}
 	p.fresh = true
 	return nil

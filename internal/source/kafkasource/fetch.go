@@ -54,10 +54,12 @@ func (r *reader) list(ctx context.Context) error {
 				return err
 			}
 			for _, start := range starts {
-				offsets = append(offsets, Offset{Next: start})
+				offsets = append(offsets, startAt(start))
 			}
 		}
-		offsets = append(offsets, make([]Offset, max(0, len(leaders)-len(offsets)))...)
+		for len(offsets) < len(leaders) {
+			offsets = append(offsets, startAt(0))
+		}
 		partitions := r.topics[topic]
 		for i, leader := range leaders {
 			if i == len(partitions) {
@@ -156,7 +158,7 @@ func (r *reader) fetchFrom(ctx context.Context, partitions []*partition, wait ti
 			}
 			p.err, p.filled = p.take(&answer), r.round
 			if p.Next >= answer.LastStableOffset {
-				p.ended, p.fresh = r.round, false
+				p.ended, p.fresh, p.Began = r.round, false, 0
 			}
 		}
 	}
@@ -223,6 +225,7 @@ func (r *reader) lost(ctx context.Context, p *partition) error {
 			flow.ErrHalt, p.topic, p.partition, p.Next, cause, p.place())
 	}
 	slog.Warn("going on from the oldest message, as skip says", "source", r.Name, "place", p.place(), "cause", cause)
-	p.Offset = Offset{Next: first, First: first, Until: p.Until}
+	p.Offset = p.movedTo(first)
+	p.First = first
 	return nil
 }

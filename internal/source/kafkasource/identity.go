@@ -103,7 +103,11 @@ func (r *reader) readOver(ctx context.Context, p *partition, cause string) error
 	}
 	slog.Warn("going on from the oldest message, as skip says", "source", r.Name, "topic", p.topic, "cause", cause)
 	r.Rewinds++
-	return r.rewind(ctx, partitions)
+	err := r.rewind(ctx, partitions)
+	for _, p := range partitions {
+		p.Base = -1
+	}
+	return err
 }
 
 // rewind goes back to the oldest messages of a topic's partitions.
@@ -114,7 +118,7 @@ func (r *reader) rewind(ctx context.Context, partitions []*partition) error {
 		return err
 	}
 	for i, p := range partitions {
-		*p = partition{topic: topic, partition: p.partition, leader: p.leader, Offset: Offset{Next: firsts[i], First: firsts[i]}, fresh: true}
+		*p = partition{topic: topic, partition: p.partition, leader: p.leader, Offset: startAt(firsts[i]), fresh: true}
 	}
 	clear(r.Offsets[topic])
 	for i := range r.unselected[topic] {

@@ -62,9 +62,26 @@ func TestResyncLosesNoRowThatRetentionHasRemoved(t *testing.T) {
 	s.options(rules.Shape{ExcludeColumns: []string{"w"}}) // which the rows that are there can follow
 	s.Want("id v", "1 a", "2 b")
 	s.options(rules.Shape{})
-	s.Contains(s.Load(), "retention has removed", s.Topic+":0:0")
-	s.Read.Skip = []string{s.Topic + ":0:0"}
+	s.Contains(s.Load(), "retention has removed", s.Topic+":copy:2")
+	s.Read.Skip = []string{s.Topic + ":copy:2"}
 	s.Want("id v w", "2 b 2")
+
+	resync() // loses nothing, since no row is from before the topic's start
+	s.Want("id v w", "2 b 2")
+	s.expire(2)
+	s.change(0, 3, "c", `{"id":3,"v":"c","w":3}`)
+	s.options(rules.Shape{Where: "w > 0"})
+	s.Contains(s.Load(), "retention has removed", s.Topic+":copy:4")
+}
+
+func TestACopyRepeatsEarlierTruncates(t *testing.T) {
+	s := newScene(t, 1)
+	s.change(0, 1, "c", `{"id":1,"v":"gone"}`)
+	s.change(0, 2, "t", "null")
+	s.change(0, 3, "c", `{"id":2,"v":"kept"}`)
+	s.Want("id v", "2 kept")
+	s.options(rules.Shape{Where: "id > 0"})
+	s.Want("id v", "2 kept")
 }
 
 func TestAnUnavailableValueStaysAsItWas(t *testing.T) {

@@ -102,6 +102,8 @@ func (p *partition) take(answer *fetch.ResponsePartition) error {
 			if record.Offset > p.Next && !p.fresh {
 				p.gap = len(p.queue) == 0
 				return nil
+			} else if record.Offset > p.Next {
+				p.Thinned = answer.LastStableOffset
 			}
 			for ; len(aborted) > 0 && aborted[0].FirstOffset <= record.Offset; aborted = aborted[1:] {
 				open[aborted[0].ProducerID] = true
@@ -125,7 +127,7 @@ func (p *partition) take(answer *fetch.ResponsePartition) error {
 	}
 	// Where compaction has removed the end of a chunk, the library does not say how far that reached.
 	if p.Next == asked && p.fresh {
-		p.Next, p.Epoch = asked+1, 0
+		p.Next, p.Epoch, p.Thinned = asked+1, 0, answer.LastStableOffset
 	}
 	p.gap = p.Next == asked
 	return nil

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	kafkago "github.com/segmentio/kafka-go"
 
@@ -26,6 +27,8 @@ type Cursor struct {
 	IDs     map[string]string `json:"ids,omitempty"`
 	// Rewinds counts the times that a partition was read from its start again.
 	Rewinds uint64 `json:"rewinds,omitempty"`
+	// Copies counts the times that each topic was read afresh.
+	Copies map[string]int `json:"copies,omitempty"`
 	// Newest has the stamp of the newest message of each table whose versions come from several partitions' offsets.
 	Newest map[string]formats.Stamp `json:"newest,omitempty"`
 }
@@ -38,10 +41,27 @@ type Offset struct {
 	// Time is the last message's, in milliseconds. Epoch is one more than that of the leader which wrote up to Next, or 0.
 	Time  int64 `json:"time,omitempty"`
 	Epoch int32 `json:"epoch,omitempty"`
-	// First is the oldest offset that retention has left.
+	// First is the oldest offset that retention has left. Base is the oldest that the tables may have rows from, or -1 if
+	// they have some from elsewhere.
 	First int64 `json:"first,omitempty"`
+	Base  int64 `json:"base,omitempty"`
+	// Began is when a reading from the start began, in milliseconds, until that reaches the end.
+	Began int64 `json:"began,omitempty"`
+	// Thinned is the offset before which compaction may have removed changes between those that are read.
+	Thinned int64 `json:"thinned,omitempty"`
 	// Until is where the last copy of the topic ends.
 	Until int64 `json:"until,omitempty"`
+}
+
+// startAt returns the place at which a reading from the start begins.
+func startAt(first int64) Offset {
+	return Offset{Next: first, First: first, Base: first, Began: time.Now().UnixMilli()}
+}
+
+// movedTo returns the place at another offset of the same partition.
+func (o Offset) movedTo(next int64) Offset {
+	o.Next, o.Deleted, o.Time, o.Epoch = next, 0, 0, 0
+	return o
 }
 
 // Tables is the large part of a source's checkpoint.
@@ -61,7 +81,7 @@ type Recorded struct {
 
 func decodeCheckpoint(stream string, from tailrace.Checkpoint) (*Recorded, error) {
 	r := &Recorded{
-		Cursor{Offsets: map[string][]Offset{}, IDs: map[string]string{}, Newest: map[string]formats.Stamp{}},
+		Cursor{Offsets: map[string][]Offset{}, IDs: map[string]string{}, Copies: map[string]int{}, Newest: map[string]formats.Stamp{}},
 		Tables{Origins: map[string][]tailrace.Name{}, Unselected: map[string][]unselected{}},
 	}
 	for into, data := range map[any][]byte{&r.Cursor: from.Cursor, &r.Tables: from.Tables} {

@@ -41,7 +41,7 @@ func (r *reader) rewindSelected() {
 					from = u.From[i]
 				}
 				if from < at.Next {
-					r.Offsets[topic][i] = Offset{Next: from, First: at.First, Until: at.Until}
+					r.Offsets[topic][i] = at.movedTo(from)
 				}
 			}
 			r.rewound = true
