@@ -26,7 +26,7 @@ const source = "sources:\n  main: {url: 'mysql://repl@db/shop'}\n"
 var (
 	variable = regexp.MustCompile(`\$\{(\w+)\}`)
 	// prometheus matches the blocks that are not Tailrace's.
-	prometheus = regexp.MustCompile(`^(scrape_configs|groups):`)
+	prometheus = regexp.MustCompile(`^(rule_files|groups):`)
 	hasSources = regexp.MustCompile(`(?m)^sources:`)
 )
 
