@@ -116,7 +116,9 @@ func (r *reader) compacted(ctx context.Context, p *partition) error {
 	const reason = "compaction has removed messages that had not been read, which may have been deletes"
 	// A tombstone stays for so long, so none is gone that is newer than some time.
 	kept, told := r.client.TopicSetting(ctx, p.topic, "delete.retention.ms")
-	keptSince := func(millis int64) bool { return told && time.Since(time.UnixMilli(millis)).Milliseconds() < int64(kept) }
+	keptSince := func(millis int64) bool {
+		return told && time.Since(time.UnixMilli(millis)).Milliseconds() < int64(kept)
+	}
 	p.fresh = keptSince(p.Began)
 	if p.fresh {
 		return nil
