@@ -8,11 +8,12 @@ PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
 FUZZ_TIME ?= 10s
 FAULTS ?= 1000
+SHARD_FAULTS ?= 100
 
 LINT_VERSION := v2.15.0
 LINT := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/tailrace/golangci-lint-$(LINT_VERSION)/golangci-lint
 
-.PHONY: build dist record quick test race lint fuzz demo bench bench-go bench-limits bench-peers bench-tables bench-tpch tpch chaos soak flink-faults flink-memory
+.PHONY: build dist record quick test race lint fuzz demo bench bench-go bench-limits bench-peers bench-shards bench-tables bench-tpch tpch chaos shards replicas soak flink-faults flink-memory
 
 build:
 	go build -o bin/tailrace ./cmd/tailrace
@@ -80,6 +81,10 @@ bench-peers:
 bench-tables:
 	go run ./testing/bench -parts tables
 
+# One server against two shards.
+bench-shards:
+	go run ./testing/bench -parts shards
+
 # TPC-H's 22 queries as layers, against MySQL. The first run fetches the data and the queries, with Python's pip.
 tpch:
 	go run ./testing/bench -parts tpch
@@ -107,4 +112,12 @@ flink-memory:
 	go test ./testing/e2e -v -count 1 -timeout 1h -run TestOnFlink -flink-minutes 20
 
 chaos:
-	go test ./testing/e2e -v -count 1 -timeout 3h -run TestChaos -faults=$(FAULTS)
+	go test ./testing/e2e -v -count 1 -timeout 3h -run '^TestChaos$$' -faults=$(FAULTS)
+
+# All of the replication cases, the generated layers and many faults, on two shards.
+shards:
+	go test ./testing/e2e -v -count 1 -timeout 3h -parallel 3 -run '^Test(Cases|GeneratedLayers.*|ChaosOnShards)$$' -shards 2 -faults=$(SHARD_FAULTS)
+
+# The same with three replicas of each shard, which are run by the clickhouse program on PATH.
+replicas:
+	TAILRACE_TEST_REPLICAS=3 $(MAKE) shards

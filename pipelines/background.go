@@ -15,15 +15,19 @@ import (
 	"github.com/tailrace-io/tailrace/internal/app/verify"
 	"github.com/tailrace-io/tailrace/internal/base/rules"
 	"github.com/tailrace-io/tailrace/internal/state/progress"
+	"github.com/tailrace-io/tailrace/internal/warehouse"
 )
 
 // built has the configuration of each pipeline that [Build] has made, until [Run] takes it.
 var built sync.Map
 
-// startConfigured does what a configuration asks of this process before and beside the job. It needs the lease, since a
-// run that is refused, or stands by, must take nothing from the one that lives.
+// startConfigured does what new shards and a configuration ask of this process, before and beside the job. It needs the
+// lease, since a run that is refused, or stands by, must take nothing from the one that lives.
 func (r *runConfig) startConfigured(ctx context.Context, p *beam.Pipeline, store *progress.Store) (stop func(), _ error) {
 	found, configured := built.LoadAndDelete(p)
+	if err := warehouse.Spread(ctx, store); err != nil {
+		return nil, err
+	}
 	if !configured {
 		return func() {}, nil
 	}

@@ -36,5 +36,6 @@ func (c *Config) Progress() (tailrace.Progress, error) {
 	if loaded.Warehouse.Embedded {
 		return tailrace.Progress{}, errors.New("only the tailrace program starts the embedded warehouse: name a ClickHouse server, with warehouse: {url: …}")
 	}
-	return clickhouseio.TryProgress(loaded.Warehouse.Server, loaded.Name, clickhouseio.ProgressFsync(loaded.Warehouse.Fsync))
+	return clickhouseio.TryProgress(loaded.Warehouse.Server, loaded.Name,
+		clickhouseio.ProgressFsync(loaded.Warehouse.Fsync), clickhouseio.ProgressCluster(loaded.Warehouse.Cluster))
 }

@@ -72,6 +72,7 @@ func Run(ctx context.Context, p *beam.Pipeline, at tailrace.Progress, opts ...Ru
 		return err
 	}
 	defer store.Close()
+	store.AllowGrowth()
 	if _, configured := built.Load(p); !configured { // which has checks of its own
 		if err := graph.Survey(ctx); err != nil {
 			return err

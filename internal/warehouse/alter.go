@@ -83,6 +83,8 @@ func (p *planner) alter(t *Table, e tailrace.Event) {
 	case p.refetch(t, &after):
 	case !ok:
 		p.refuse(t, progress.Again, "an ALTER changed a column's type in a way that the warehouse cannot repeat")
+	case p.store.Cluster.Name() != "" && !keepsPlaces(before, &after, derived):
+		p.refuse(t, progress.Again, "an ALTER changed its key, by which its rows are spread over the shards")
 	case after.Member != "":
 		p.alterMember(t, &after, derived, e.Version)
 	case progress.Digest(before.Layout) == progress.Digest(after.Layout) && inPlace(before, &after, derived):

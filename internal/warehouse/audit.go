@@ -8,6 +8,7 @@ import (
 
 	"github.com/tailrace-io/tailrace"
 	"github.com/tailrace-io/tailrace/internal/clickhouse/chconn"
+	"github.com/tailrace-io/tailrace/internal/clickhouse/cluster"
 	"github.com/tailrace-io/tailrace/internal/state/progress"
 )
 
@@ -32,7 +33,9 @@ func (a *auditor) findMissing(ctx context.Context) error {
 	for _, t := range tables {
 		databases[t.Live.Table.Database] = true
 	}
-	found, err := stamps(ctx, a.store.Pool, "database IN ("+chconn.List(slices.Sorted(maps.Keys(databases)), chconn.Literal)+")")
+	found, err := a.onEveryShard(ctx, func(shard querier) (map[tailrace.Name]Stamp, error) {
+		return stamps(ctx, shard, "database IN ("+chconn.List(slices.Sorted(maps.Keys(databases)), chconn.Literal)+")")
+	})
 	if err != nil {
 		return fmt.Errorf("list the warehouse's tables: %w", err)
 	}
@@ -80,7 +83,7 @@ func (a *auditor) findReplaced(ctx context.Context, b *tailrace.Batch) error {
 		for _, t := range tables {
 			names = append(names, t.Live.Table, t.Live.Schema.Name)
 		}
-		found, err := Lookup(ctx, a.store.Pool, names...)
+		found, err := a.onEveryShard(ctx, func(shard querier) (map[tailrace.Name]Stamp, error) { return Lookup(ctx, shard, names...) })
 		if err != nil {
 			return fmt.Errorf("list the warehouse's tables: %w", err)
 		}
@@ -89,6 +92,21 @@ func (a *auditor) findReplaced(ctx context.Context, b *tailrace.Batch) error {
 		}
 	}
 	return nil
+}
+
+// onEveryShard returns the objects that all shards have, under one stamp.
+func (a *auditor) onEveryShard(ctx context.Context, find func(querier) (map[tailrace.Name]Stamp, error)) (map[tailrace.Name]Stamp, error) {
+	all, err := cluster.Gather(ctx, a.store.Cluster, func(shard *cluster.Shard) (map[tailrace.Name]Stamp, error) { return find(shard) })
+	if err != nil {
+		return nil, err
+	}
+	for _, other := range all[1:] {
+		maps.DeleteFunc(all[0], func(name tailrace.Name, stamp Stamp) bool {
+			theirs, exists := other[name]
+			return !exists || theirs != stamp
+		})
+	}
+	return all[0], nil
 }
 
 // makeGood compares some tables with the objects that were found in the warehouse.
@@ -111,7 +129,7 @@ func (a *auditor) makeGood(ctx context.Context, tables []*Table, found map[tailr
 			if err := a.owns(ctx, 0); err != nil {
 				return err
 			}
-			if err := a.objects.showTable(ctx, live, live.viewSQL(settled), settled); err != nil {
+			if err := a.objects.showTable(ctx, live, live.viewSQL(a.store.Cluster, settled), settled); err != nil {
 				return err
 			}
 		}
@@ -128,7 +146,7 @@ func (a *auditor) findUnrecorded(ctx context.Context, recorded tailrace.Position
 		}
 		var rows [][]string
 		err := a.retry(ctx, func() (err error) {
-			rows, err = a.store.Pool.Query(ctx, fmt.Sprintf("SELECT '' FROM %s WHERE %s AND %s > %d LIMIT 1",
+			rows, err = a.store.Cluster.Query(ctx, fmt.Sprintf("SELECT '' FROM %s WHERE %s AND %s > %d LIMIT 1",
 				chconn.QuoteName(t.Live.Table), t.Live.Filter(), VersionColumn, recorded.Version))
 			return err
 		})

@@ -12,6 +12,7 @@ import (
 
 	"github.com/tailrace-io/tailrace"
 	"github.com/tailrace-io/tailrace/internal/clickhouse/chconn"
+	"github.com/tailrace-io/tailrace/internal/clickhouse/cluster"
 	"github.com/tailrace-io/tailrace/internal/sql/cascade"
 	"github.com/tailrace-io/tailrace/internal/sql/sortkey"
 )
@@ -91,7 +92,7 @@ func (f *finder) search(ctx context.Context, from *Storage, condition string, ma
 	if f.ending == nil {
 		version = "0" // a row that was deleted later has its tombstone's
 	}
-	rows, numbers, err := from.read(ctx, f.store.Pool, from.storedValues(), []string{version, removed},
+	rows, numbers, err := from.read(ctx, f.store.Cluster, from.storedValues(), []string{version, removed},
 		fmt.Sprintf("FROM %s FINAL WHERE %s AND %s AND %s SETTINGS max_result_bytes = %d",
 			chconn.QuoteName(from.Table), from.Filter(), counts, condition, max(maxBytes, 1)), sent...)
 	if proto.Error(chconn.Code(err)) == proto.ErrTooManyRowsOrBytes {
@@ -136,7 +137,7 @@ func (f *finder) respell(ctx context.Context, from *Storage, values *tailrace.Ro
 		query += fmt.Sprintf(" AND (lower(trimRight(%s)) IN (SELECT text FROM %s) OR NOT match(%[1]s, '^[ -~]*$'))", stored, chconn.External)
 	}
 	respelled := tailrace.NewRows(values.Schema)
-	return respelled, f.store.Pool.Each(ctx, query, func(spelling []byte) {
+	take := func(spelling []byte) {
 		for _, at := range holders[weigh(spelling)] {
 			respelled.Ops, respelled.Versions = append(respelled.Ops, tailrace.Insert), append(respelled.Versions, 0)
 			for i := range values.Columns {
@@ -147,5 +148,8 @@ func (f *finder) respell(ctx context.Context, from *Storage, values *tailrace.Ro
 				respelled.Columns[i].Append(&values.Schema.Columns[i], cell, false)
 			}
 		}
-	}, chconn.Strings("text", folded...))
+	}
+	return respelled, f.store.Cluster.InTurn(ctx, func(shard *cluster.Shard) error {
+		return shard.Each(ctx, query, take, chconn.Strings("text", folded...))
+	})
 }

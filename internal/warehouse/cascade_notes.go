@@ -28,7 +28,7 @@ type entry struct {
 }
 
 func newNotes(o *objects, prefix string) *notes {
-	return &notes{objects: o, table: tailrace.Name{Database: progress.Database, Table: prefix + progress.Digest(o.store.Pipeline, o.name)}}
+	return &notes{objects: o.on(o.ddl.First()), table: tailrace.Name{Database: progress.Database, Table: prefix + progress.Digest(o.store.Pipeline, o.name)}}
 }
 
 // findNotes looks for some tables of one stream's notes.
@@ -67,10 +67,10 @@ func (n *notes) put(ctx context.Context, attempt string, last uint64, b *tailrac
 			return err
 		}
 		if !n.exists {
-			err := n.ddl.Exec(ctx, "CREATE TABLE IF NOT EXISTS "+chconn.QuoteName(n.table)+" "+n.ddl.Definition(chddl.Table{
+			err := n.ddl.Create(ctx, chddl.Keep, n.table, chddl.Table{
 				Columns: "attempt String, last UInt64, batch String", Replacing: true, OrderBy: "(attempt, last)",
 				Settings: n.defaults.shortLived(), Comment: n.stamp(nil).String(),
-			}))
+			})
 			if err != nil {
 				return fmt.Errorf("make %s: %w", n.table, err)
 			}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tailrace-io/tailrace"
 	"github.com/tailrace-io/tailrace/internal/clickhouse/chconn"
+	"github.com/tailrace-io/tailrace/internal/clickhouse/cluster"
 	"github.com/tailrace-io/tailrace/internal/sql/cascade"
 	"github.com/tailrace-io/tailrace/internal/state/progress"
 )
@@ -26,7 +27,7 @@ func (f *finder) repairOrphans(ctx context.Context, t *Table, inward map[string]
 	from, orphans := t.target(), tailrace.Cascade{}
 	var conditions []string
 	for _, l := range inward {
-		orphans.Links, conditions = append(orphans.Links, l), append(conditions, from.orphanSQL(l))
+		orphans.Links, conditions = append(orphans.Links, l), append(conditions, from.orphanSQL(f.store.Cluster, l))
 	}
 	var below *cascade.Outcome
 	err := f.retry(ctx, func() (err error) {
@@ -104,21 +105,21 @@ func (f *finder) loseContradicted(ctx context.Context, b *tailrace.Batch) error 
 }
 
 // orphanSQL returns the condition that a row refers along a link to no row of its table that is as old as itself.
-func (s *Storage) orphanSQL(l tailrace.Link) string {
+func (s *Storage) orphanSQL(shards *cluster.Cluster, l tailrace.Link) string {
 	values := func(columns []string) string {
 		return "(" + chconn.List(columns, func(name string) string {
 			return "toString(assumeNotNull(" + chconn.Quote(storedName(s.Schema.Columns[s.Schema.Index(name)].Name)) + "))"
 		}) + ")"
 	}
-	having := func(columns []string) string {
-		return s.LiveRows() + " AND NOT has([" + chconn.List(columns, func(name string) string {
+	having := func(rows string, columns []string) string {
+		return rows + " AND NOT has([" + chconn.List(columns, func(name string) string {
 			return "isNull(" + chconn.Quote(storedName(s.Schema.Columns[s.Schema.Index(name)].Name)) + ")"
 		}) + "], 1)"
 	}
 	key := s.matchKey(s.storedValues())
 	return fmt.Sprintf("tuple(%s) IN (SELECT `$key` FROM (SELECT tuple(%[1]s) AS `$key`, %s AS `$to`, %s AS `$own` FROM %s) AS child "+
 		"LEFT JOIN (SELECT %s AS `$to`, min(%[3]s) AS `$since` FROM %[6]s GROUP BY `$to`) AS parent USING `$to` WHERE `$since` = 0 OR `$since` > `$own`)",
-		key, values(l.Columns), VersionColumn, having(l.Columns), values(l.References), having(l.References))
+		key, values(l.Columns), VersionColumn, having(s.LiveRows(), l.Columns), values(l.References), having(s.AllLiveRows(shards), l.References))
 }
 
 // distinctKeys returns the cells of each key that some rows have. Any of them may be nil.

@@ -6,9 +6,12 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/tailrace-io/tailrace"
 	"github.com/tailrace-io/tailrace/internal/base/retry"
 	"github.com/tailrace-io/tailrace/internal/clickhouse/chconn"
+	"github.com/tailrace-io/tailrace/internal/clickhouse/cluster"
 	"github.com/tailrace-io/tailrace/internal/state/progress"
 )
 
@@ -31,7 +34,8 @@ type copyRange struct {
 	stream, attempt string
 	read, next      uint64
 	rows            uint64
-	insertion       *chconn.Insertion
+	// insertions has one for each shard, which is nil until that has had a row.
+	insertions []*chconn.Insertion
 }
 
 func newCopySink(in *inserter, branch string) *copySink {
@@ -51,7 +55,9 @@ func (c *copySink) close() {
 
 func (c *copySink) abort(key string) {
 	if r := c.ranges[key]; r != nil {
-		r.insertion.Abort()
+		for _, insertion := range r.insertions {
+			insertion.Abort()
+		}
 		delete(c.ranges, key)
 	}
 }
@@ -126,11 +132,25 @@ func copiedBy(tables []*Table, attempt string) *Table {
 	return nil
 }
 
-// begin starts a range's insert. A first copy goes to a public name, which a rename may have given to another table.
-// That is recorded before it is done, so an attempt that still stands once the server has found the table has the right one.
-func (c *copySink) begin(ctx context.Context, r *copyRange, to *Storage, block []chconn.Column) (err error) {
-	r.insertion, err = c.store.Pool.Begin(c.ctx, to.Table, block)
-	if err != nil || to.Table.Database == progress.Database {
+// sendBlock adds to a range's inserts, and starts those that it must. A first copy goes to a public name, which a rename may
+// have given to another table. That is recorded before it is done, so an attempt that still stands once the server has
+// found the table has the right one.
+func (c *copySink) sendBlock(ctx context.Context, r *copyRange, to *Storage, block []chconn.Column) error {
+	shards, err := c.store.Cluster.Shards(ctx)
+	if err != nil {
+		return err
+	} else if r.insertions == nil {
+		r.insertions = make([]*chconn.Insertion, len(shards))
+	}
+	before := slices.Clone(r.insertions)
+	err = c.deal(ctx, to, block, func(shard *cluster.Shard, part []chconn.Column) (err error) {
+		if begun := before[shard.Number]; begun != nil {
+			return begun.Send(part)
+		}
+		r.insertions[shard.Number], err = shard.Begin(c.ctx, to.Table, part)
+		return err
+	})
+	if err != nil || to.Table.Database == progress.Database || slices.Equal(before, r.insertions) {
 		return err
 	}
 	t, err := c.tableOf(ctx, r.stream, r.attempt, 0)
@@ -140,7 +160,7 @@ func (c *copySink) begin(ctx context.Context, r *copyRange, to *Storage, block [
 	return err
 }
 
-func (c *copySink) send(ctx context.Context, key string, r *copyRange, to *Storage, b *tailrace.Batch) (err error) {
+func (c *copySink) send(ctx context.Context, key string, r *copyRange, to *Storage, b *tailrace.Batch) error {
 	e, release := c.encoder()
 	defer release()
 	for _, rows := range b.Rows {
@@ -159,22 +179,21 @@ func (c *copySink) send(ctx context.Context, key string, r *copyRange, to *Stora
 				chconn.Numbers(readColumn, slices.Repeat([]uint64{r.read}, rows.Len())...))
 		}
 		r.rows += uint64(rows.Len())
-		if r.insertion == nil {
-			err = c.begin(ctx, r, to, block)
-		} else {
-			err = r.insertion.Send(block)
-		}
-		if err != nil {
+		if err := c.sendBlock(ctx, r, to, block); err != nil {
 			return err
 		}
 	}
 	if b.Copy.Done == nil {
 		return nil
 	}
-	if r.insertion != nil {
-		if err := r.insertion.Finish(); err != nil {
-			return err
+	var finishing errgroup.Group
+	for _, insertion := range r.insertions {
+		if insertion != nil {
+			finishing.Go(insertion.Finish)
 		}
+	}
+	if err := finishing.Wait(); err != nil {
+		return err
 	}
 	return c.store.Put(ctx, append(c.altered.records(b.Stream), &progress.Record{Key: key, Revision: b.Copy.Range, Value: b.Copy.Done})...)
 }

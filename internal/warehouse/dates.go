@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/tailrace-io/tailrace"
-	"github.com/tailrace-io/tailrace/internal/clickhouse/chconn"
 )
 
 const microsPerDay = 24 * 3600 * 1e6
@@ -30,20 +29,22 @@ const firstUsualYear, lastUsualYear = 1900, 2299
 // Calendar says which dates a server's types hold.
 type Calendar struct{ Date, DateTime Span }
 
-// ReadCalendar asks a server, since the range has grown with ClickHouse's versions.
-func ReadCalendar(ctx context.Context, pool *chconn.Pool) (*Calendar, error) {
+// ReadCalendar asks the shards, since the range has grown with ClickHouse's versions.
+func ReadCalendar(ctx context.Context, shards querier) (*Calendar, error) {
 	// The OrNull forms of these would not do: toDateTime64OrNull gives 1970 for a year that the type holds.
-	rows, err := pool.Query(ctx, "SELECT toString(toDate32('1000-01-01')), toString(toDateTime64('1000-01-01 00:00:00', 0, 'UTC'))")
+	rows, err := shards.Query(ctx, "SELECT toString(toDate32('1000-01-01')), toString(toDateTime64('1000-01-01 00:00:00', 0, 'UTC'))")
 	if err != nil {
 		return nil, fmt.Errorf("ask which dates the warehouse holds: %w", err)
 	}
 	usual := years(firstUsualYear, lastUsualYear)
-	c := &Calendar{usual, usual}
-	if rows[0][0] == "1000-01-01" {
-		c.Date = years(1, 9999)
-	}
-	if rows[0][1] == "1000-01-01 00:00:00" {
-		c.DateTime = years(0, 9999)
+	c := &Calendar{years(1, 9999), years(0, 9999)}
+	for _, row := range rows {
+		if row[0] != "1000-01-01" {
+			c.Date = usual
+		}
+		if row[1] != "1000-01-01 00:00:00" {
+			c.DateTime = usual
+		}
 	}
 	return c, nil
 }

@@ -99,8 +99,8 @@ func (p *planner) dropInput(t *Table) {
 }
 
 // Views returns, for each view that a pipeline has made, the stream that it was made for.
-func Views(ctx context.Context, pool *chconn.Pool, pipeline string) (map[tailrace.Name]string, error) {
-	found, err := stamps(ctx, pool, "database IN (SELECT name FROM system.databases WHERE engine = 'Atomic' AND name != 'system') AND "+
+func Views(ctx context.Context, shards querier, pipeline string) (map[tailrace.Name]string, error) {
+	found, err := stamps(ctx, shards, "database IN (SELECT name FROM system.databases WHERE engine = 'Atomic' AND name != 'system') AND "+
 		"engine = 'View' AND JSONExtractString(comment, 'pipeline') = "+chconn.Literal(pipeline))
 	streams := map[tailrace.Name]string{}
 	for name, stamp := range found {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/tailrace-io/tailrace"
 	"github.com/tailrace-io/tailrace/internal/clickhouse/chconn"
+	"github.com/tailrace-io/tailrace/internal/clickhouse/chddl"
 	"github.com/tailrace-io/tailrace/internal/state/progress"
 )
 
@@ -45,25 +46,28 @@ func (x *executor) rescue(ctx context.Context, d *Dropped) error {
 	if _, err := x.objects.claim(ctx, st, RowsName(st.Schema.Name)); err != nil {
 		return err
 	}
-	rows, err := x.store.Pool.Query(ctx, fmt.Sprintf("SELECT '' FROM %s WHERE %s = 1 AND %s LIMIT 1", from, SignColumn, st.Filter()))
+	rows, err := x.store.Cluster.Query(ctx, fmt.Sprintf("SELECT '' FROM %s WHERE %s = 1 AND %s LIMIT 1", from, SignColumn, st.Filter()))
 	if err != nil || len(rows) == 0 {
 		return err
 	}
-	err = x.objects.ddl.Exec(ctx, "CREATE OR REPLACE TABLE "+to+" AS "+from+" COMMENT "+chconn.Literal(x.objects.stamp(nil).String()))
+	err = x.objects.ddl.Create(ctx, chddl.Replace, st.Table, chddl.Table{Like: RowsName(st.Schema.Name), Comment: x.objects.stamp(nil).String()})
 	if err != nil {
 		return err
 	}
-	// Servers before 24.10 cannot attach all partitions at once.
-	partitions, err := x.store.Pool.Query(ctx, "SELECT DISTINCT _partition_id FROM "+from)
-	for _, id := range partitions {
-		if err == nil {
-			err = x.objects.ddl.Exec(ctx, "ALTER TABLE "+to+" ATTACH PARTITION ID "+chconn.Literal(id[0])+" FROM "+from)
+	err = x.objects.ddl.InTurn(ctx, func(shard chddl.Server) error {
+		// Servers before 24.10 cannot attach all partitions at once.
+		partitions, err := shard.Query(ctx, "SELECT DISTINCT _partition_id FROM "+from)
+		for _, id := range partitions {
+			if err == nil {
+				err = shard.Exec(ctx, "ALTER TABLE "+to+" ATTACH PARTITION ID "+chconn.Literal(id[0])+" FROM "+from)
+			}
 		}
-	}
+		return err
+	})
 	if err != nil {
 		return err
 	}
-	if err := x.objects.showBeside(ctx, st.Schema.Name, d.view(), selectSQL(st.viewColumns(), st.LiveRows())+x.defaults.viewSettings(false)); err != nil {
+	if err := x.objects.showDropped(ctx, d); err != nil {
 		return err
 	}
 	r := x.state.recorded
@@ -75,6 +79,11 @@ func (x *executor) rescue(ctx context.Context, d *Dropped) error {
 	}
 	r.Dropped, x.state.changed = append(r.Dropped, d), true
 	return err
+}
+
+func (o *objects) showDropped(ctx context.Context, d *Dropped) error {
+	st := d.Storage
+	return o.showBeside(ctx, st.Schema.Name, d.view(), selectSQL(st.viewColumns(), st.AllLiveRows(o.store.Cluster))+o.defaults.viewSettings(false))
 }
 
 func (p *planner) expireDropped() {

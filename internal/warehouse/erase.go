@@ -214,7 +214,7 @@ func (e *eraser) blank(s *Storage, names []string, memberColumn, member string, 
 
 // rewrite puts a new table in the place of one, and has the old one's files removed before it returns.
 func (e *eraser) rewrite(ctx context.Context, table tailrace.Name) error {
-	found, err := Lookup(ctx, e.store.Pool, table)
+	found, err := Lookup(ctx, e.store.Cluster, table)
 	stamp, exists := found[table]
 	if err != nil || !exists || stamp.Pipeline != e.store.Pipeline {
 		return err
@@ -222,12 +222,15 @@ func (e *eraser) rewrite(ctx context.Context, table tailrace.Name) error {
 	slog.Info("erasing hidden values", "table", table.String())
 	r, ddl, spare := e.rewrites[table], e.objects.ddl, tailrace.Name{Database: progress.Database, Table: "copy_" + progress.Digest(table)}
 	from, to := chconn.QuoteName(table), chconn.QuoteName(spare)
-	statements := []string{fmt.Sprintf("CREATE TABLE %s AS %s COMMENT %s", to, from, chconn.Literal(stamp.String()))}
+	var statements []string
 	if !r.emptied {
 		statements = append(statements, fmt.Sprintf("INSERT INTO %s (* EXCEPT (%s)) SELECT * EXCEPT (%[2]s) REPLACE (%[3]s) FROM %s",
 			to, stateColumn+", "+stampColumn, r.replacements(), from))
 	}
 	if err := ddl.DropSync(ctx, spare); err != nil {
+		return err
+	}
+	if err := ddl.Create(ctx, chddl.Refuse, spare, chddl.Table{Like: table, Comment: stamp.String()}); err != nil {
 		return err
 	}
 	if err := ddl.Exec(ctx, append(statements, chddl.Exchange(spare, table))...); err != nil {
@@ -248,7 +251,7 @@ func (r *rewrite) replacements() string {
 
 // DropSnapshots drops the tables that hold a pipeline's rows as of some BSN. Their readers make them again.
 func DropSnapshots(ctx context.Context, store *progress.Store) error {
-	found, err := stamps(ctx, store.Pool, "database = '"+progress.Database+"' AND startsWith(name, 'fill_')")
+	found, err := stamps(ctx, store.Cluster, "database = '"+progress.Database+"' AND startsWith(name, 'fill_')")
 	for name, stamp := range found {
 		if err == nil && stamp.Pipeline == store.Pipeline {
 			err = store.DDL.DropSync(ctx, name)

@@ -4,6 +4,8 @@ import (
 	"testing"
 
 	"github.com/tailrace-io/tailrace"
+	"github.com/tailrace-io/tailrace/internal/base/endpoint"
+	"github.com/tailrace-io/tailrace/internal/clickhouse/cluster"
 	"github.com/tailrace-io/tailrace/internal/state/progress"
 )
 
@@ -64,7 +66,7 @@ func FuzzRecorded(f *testing.F) {
 		}
 		for _, s := range storages {
 			if s != nil && s.Validate() == nil {
-				_, _ = s.definition(s.dataFields(), &defaults{}, Stamp{}), s.viewSQL(true)
+				_, _ = s.definition(s.dataFields(), &defaults{}, Stamp{}), s.viewSQL(cluster.New(endpoint.Endpoint{}, "", ""), true)
 			}
 		}
 	})

@@ -24,16 +24,16 @@ type revision struct {
 	Version uint64    `json:"version"`
 }
 
-func (x *executor) revise(ctx context.Context, r *revision) error {
+func (x *executor) revise(ctx context.Context, shard *objects, r *revision) error {
 	present := RowsName(r.Into.Schema.Name)
-	if _, err := x.objects.claim(ctx, nil, present); err != nil {
+	if _, err := shard.claim(ctx, nil, present); err != nil {
 		return err
 	}
-	fields, err := storedFields(ctx, x.store.Pool, present)
+	fields, err := storedFields(ctx, shard.ddl, present)
 	if err != nil {
 		return err
 	}
-	sorted, err := x.store.Pool.Query(ctx, fmt.Sprintf("SELECT name FROM system.columns WHERE database = %s AND table = %s AND is_in_sorting_key",
+	sorted, err := shard.ddl.Query(ctx, fmt.Sprintf("SELECT name FROM system.columns WHERE database = %s AND table = %s AND is_in_sorting_key",
 		chconn.Literal(present.Database), chconn.Literal(present.Table)))
 	if err != nil {
 		return err
@@ -46,7 +46,7 @@ func (x *executor) revise(ctx context.Context, r *revision) error {
 		statements = append(statements, fmt.Sprintf("INSERT INTO %s (%s, %s, %s) SELECT *, 1 FROM (%s)%s", chconn.QuoteName(r.Into.Table),
 			strings.Join(r.Into.storedValues(), ", "), VersionColumn, SignColumn, query, spillSettings))
 	}
-	return x.objects.ddl.Exec(ctx, statements...)
+	return shard.ddl.Exec(ctx, statements...)
 }
 
 // The history's own fields in these queries, after the table's. Each time has a hidden field, which is 0.

@@ -75,7 +75,7 @@ func latestVersions(ctx context.Context, s *server, history *Storage, changes *t
 	}
 	byRow := *history
 	byRow.Schema = &tailrace.Schema{Columns: history.Schema.Columns[:n], Key: changes.Schema.Key}
-	stored, numbers, err := history.read(ctx, s.store.Pool, history.storedValues(), []string{VersionColumn},
+	stored, numbers, err := history.read(ctx, s.store.Cluster, history.storedValues(), []string{VersionColumn},
 		fmt.Sprintf("FROM %s FINAL WHERE %s AND %s AND %s < %d ORDER BY %[4]s DESC LIMIT 1 BY %[6]s", chconn.QuoteName(history.Table),
 			history.counts(), byRow.amongSent(), openedColumn, first, strings.Join(byRow.keyOf(byRow.storedValues()), ", ")),
 		(&encoder{calendar: s.calendar}).keys(&byRow, changes)...)

@@ -43,7 +43,7 @@ func (in *inserter) insert(ctx context.Context, t *Table, rows *tailrace.Rows) e
 		}
 		rows = rows.Select(keep)
 	}
-	return in.store.Pool.Insert(ctx, to.Table, to.markChanges(e.block(to, rows))...)
+	return in.insertDealt(ctx, to.Table, to, to.markChanges(e.block(to, rows)))
 }
 
 func count(ops []tailrace.Op, op tailrace.Op) (n int) {

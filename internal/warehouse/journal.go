@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/tailrace-io/tailrace"
+	"github.com/tailrace-io/tailrace/internal/clickhouse/chddl"
 	"github.com/tailrace-io/tailrace/internal/state/progress"
 )
 
@@ -31,6 +32,8 @@ type action struct {
 	Claim *Storage `json:"claim,omitempty"`
 	// Make creates a table, in place of one of ours that has the name and another ID.
 	Make *Storage `json:"make,omitempty"`
+	// Create replaces a table of the warehouse's own database that holds no rows yet.
+	Create *creation `json:"create,omitempty"`
 	// View creates or replaces a storage's view.
 	View *Storage `json:"view,omitempty"`
 	Move *move    `json:"move,omitempty"`
@@ -45,6 +48,11 @@ type action struct {
 	// Revise fills a history's new table, and At creates or replaces the view of a table at a time, given its history's origin.
 	Revise *revision      `json:"revise,omitempty"`
 	At     *tailrace.Name `json:"at,omitempty"`
+}
+
+type creation struct {
+	Name  tailrace.Name `json:"name"`
+	Table chddl.Table   `json:"table"`
 }
 
 // move gives a name to the table that has an ID and one of some names. What had the name gets that table's.
@@ -154,8 +162,10 @@ func (x *executor) run(ctx context.Context, a action) error {
 		return x.objects.makeDatabase(ctx, a.Claim)
 	case a.Make != nil:
 		return x.objects.makeTable(ctx, a.Make)
+	case a.Create != nil:
+		return x.objects.ddl.Create(ctx, chddl.Replace, a.Create.Name, a.Create.Table)
 	case a.View != nil:
-		return x.objects.showTable(ctx, a.View, a.View.viewSQL(false), false)
+		return x.objects.showTable(ctx, a.View, a.View.viewSQL(x.store.Cluster, false), false)
 	case a.Move != nil:
 		return x.objects.move(ctx, a.Move)
 	case a.Drop != nil:
@@ -169,7 +179,7 @@ func (x *executor) run(ctx context.Context, a action) error {
 	case a.Rescue != nil:
 		return x.rescue(ctx, a.Rescue)
 	case a.Revise != nil:
-		return x.revise(ctx, a.Revise)
+		return x.objects.inTurn(ctx, func(shard *objects) error { return x.revise(ctx, shard, a.Revise) })
 	case a.At != nil:
 		return x.objects.showAt(ctx, x.state.tables[*a.At])
 	}

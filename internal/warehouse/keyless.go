@@ -11,7 +11,7 @@ import (
 )
 
 // A table with no key gets one: the hash of a row's values, and a number that tells it from its duplicates, which is
-// the version that inserted it. A delete is the tombstone of the oldest live row with the same hash.
+// the version that inserted it. A delete is the tombstone of the oldest live row with the same hash. All its rows are on the first shard.
 
 // hashSQL returns the hash of a row. The server computes it, so that it can do so again when columns change.
 func (s *Storage) hashSQL() string {

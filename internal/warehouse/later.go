@@ -9,8 +9,8 @@ import (
 
 // RefuseLater returns an error if any object of a pipeline has a later format. It looks only in databases of the kind
 // that Tailrace makes, since listing another may mean asking a remote server.
-func RefuseLater(ctx context.Context, pool *chconn.Pool, pipeline string) error {
-	found, err := stamps(ctx, pool, fmt.Sprintf("database IN (SELECT name FROM system.databases WHERE engine = 'Atomic' AND name != 'system') AND "+
+func RefuseLater(ctx context.Context, shards querier, pipeline string) error {
+	found, err := stamps(ctx, shards, fmt.Sprintf("database IN (SELECT name FROM system.databases WHERE engine = 'Atomic' AND name != 'system') AND "+
 		"JSONExtractString(comment, 'pipeline') = %s AND JSONExtractUInt(comment, 'tailrace') > %d LIMIT 1", chconn.Literal(pipeline), format))
 	if err != nil {
 		return fmt.Errorf("list the warehouse's tables: %w", err)

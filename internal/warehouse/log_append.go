@@ -142,8 +142,9 @@ func (w *logWriter) appendRecords(ctx context.Context, a *addition, to *Storage,
 	counting := e.altered // the table's own insert counts its dates
 	e.altered = nil
 	var block []chconn.Column
+	of := segment.Storage
 	if segment.Union {
-		block = e.memberRecords(segment, to, rows)
+		block, of = e.memberRecords(segment, to, rows), to
 	} else {
 		block = e.data(segment.Storage, rows)
 		for i, name := range segment.segmentValues() {
@@ -155,12 +156,12 @@ func (w *logWriter) appendRecords(ctx context.Context, a *addition, to *Storage,
 	for i, op := range rows.Ops {
 		ops[i] = byte(op)
 	}
-	return w.store.Pool.Insert(ctx, segment.Table, append(block,
+	return w.insertDealt(ctx, segment.Table, of, append(block,
 		chconn.Numbers("bsn", bsns...), chconn.Numbers("n", numbers...), chconn.Numbers("version", rows.Versions...),
 		chconn.Numbers("pass", slices.Repeat([]uint64{a.pass.number}, n)...),
 		chconn.Column{Name: "op", Type: "UInt8", Rows: n, Data: ops},
 		chconn.Column{Name: "time", Type: "DateTime64(6, 'UTC')", Rows: n, Data: times},
-		chconn.Column{Name: "bucket", Type: "UInt32", Rows: n, Data: bytes.Repeat(binary.LittleEndian.AppendUint32(nil, a.bucket), n)})...)
+		chconn.Column{Name: "bucket", Type: "UInt32", Rows: n, Data: bytes.Repeat(binary.LittleEndian.AppendUint32(nil, a.bucket), n)}))
 }
 
 // loggedRows returns those of some rows that get a record.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/tailrace-io/tailrace"
 	"github.com/tailrace-io/tailrace/internal/clickhouse/chconn"
+	"github.com/tailrace-io/tailrace/internal/clickhouse/chddl"
 	"github.com/tailrace-io/tailrace/internal/state/progress"
 )
 
@@ -34,12 +35,13 @@ func (s *Storage) sliced(rows string) string {
 func (w *logWriter) writeDifference(ctx context.Context, l *Log, g *Segment, a *logAction) error {
 	head := w.state.heads[l.ID]
 	d := &difference{logWriter: w, logAction: a, segment: g, through: head.Through, bsn: head.last() + 1, pass: w.newPass().number, bucket: l.bucket()}
-	var err error
-	if a.slices == 0 {
-		err = d.write(ctx, g.Table, 0, spillSettings)
-	} else {
-		err = d.writeSlices(ctx)
-	}
+	err := w.objects.ddl.InTurn(ctx, func(shard chddl.Server) error {
+		d.shard, d.earlier = shard, d.written
+		if a.slices == 0 {
+			return d.write(ctx, g.Table, 0, spillSettings)
+		}
+		return d.writeSlices(ctx)
+	})
 	if proto.Error(chconn.Code(err)) == proto.ErrMemoryLimitExceeded && a.Reads != nil {
 		a.slices = min(max(4*a.slices, 8), maxSlices)
 	}
@@ -56,12 +58,14 @@ type difference struct {
 	segment            *Segment
 	through, bsn, pass uint64
 	bucket             uint32
-	written            uint64
+	// written counts its records, and earlier those on the shards before the one that it is at.
+	written, earlier uint64
+	shard            chddl.Server
 }
 
 func (d *difference) write(ctx context.Context, into tailrace.Name, slice int, settings string) error {
 	// An old image comes just before the version of the event, and a new one has it.
-	err := d.objects.ddl.Exec(ctx, fmt.Sprintf("INSERT INTO %s (bsn, pass, version, time, cause, bucket, n, op, %s) "+
+	err := d.shard.Exec(ctx, fmt.Sprintf("INSERT INTO %s (bsn, pass, version, time, cause, bucket, n, op, %s) "+
 		"WITH toUInt64(%d) AS `$through`, %d AS `$slices`, %d AS `$slice` "+
 		"SELECT %d, %d, toUInt64(%d) - (`$op` IN (1, 3)), %s, %d, %d, `$n` + %d, * EXCEPT `$n` FROM (%s)%s",
 		chconn.QuoteName(into), strings.Join(d.segment.segmentValues(), ", "), d.through, max(d.slices, 1), slice,
@@ -69,9 +73,9 @@ func (d *difference) write(ctx context.Context, into tailrace.Name, slice int, s
 	if err != nil {
 		return err
 	}
-	rows, err := d.store.Pool.Query(ctx, fmt.Sprintf("SELECT toString(count()) FROM %s WHERE bsn = %d AND pass = %d", chconn.QuoteName(into), d.bsn, d.pass))
+	rows, err := d.shard.Query(ctx, fmt.Sprintf("SELECT toString(count()) FROM %s WHERE bsn = %d AND pass = %d", chconn.QuoteName(into), d.bsn, d.pass))
 	if err == nil {
-		d.written = number(rows[0][0])
+		d.written = d.earlier + number(rows[0][0])
 	}
 	return err
 }
@@ -81,11 +85,11 @@ func (d *difference) writeSlices(ctx context.Context) error {
 	const frugal = spillSettings + ", max_threads = 1, max_block_size = 1024, min_insert_block_size_bytes = 8000000"
 	for _, table := range d.Reads {
 		// FINAL holds a block of every part, and a merge is not under a query's limit. The user may lack the privilege.
-		_ = d.store.DDL.Exec(ctx, "OPTIMIZE TABLE "+chconn.QuoteName(table)+" FINAL SETTINGS optimize_skip_merged_partitions = 1")
+		_ = d.shard.Exec(ctx, "OPTIMIZE TABLE "+chconn.QuoteName(table)+" FINAL SETTINGS optimize_skip_merged_partitions = 1")
 	}
 	aside := tailrace.Name{Database: progress.Database, Table: "copy_" + progress.Digest(d.segment.ID)}
 	from, to := chconn.QuoteName(aside), chconn.QuoteName(d.segment.Table)
-	if err := d.objects.ddl.Exec(ctx, "CREATE OR REPLACE TABLE "+from+" AS "+to); err != nil {
+	if err := d.shard.Create(ctx, chddl.Replace, aside, chddl.Table{Like: d.segment.Table, Comment: d.objects.stamp(nil).String()}); err != nil {
 		return err
 	}
 	for slice := range d.slices {
@@ -93,5 +97,5 @@ func (d *difference) writeSlices(ctx context.Context) error {
 			return err
 		}
 	}
-	return d.objects.ddl.Exec(ctx, "INSERT INTO "+to+" SELECT * FROM "+from+frugal, "DROP TABLE "+from)
+	return d.shard.Exec(ctx, "INSERT INTO "+to+" SELECT * FROM "+from+frugal, "DROP TABLE "+from)
 }

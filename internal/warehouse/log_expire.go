@@ -15,6 +15,7 @@ import (
 	"github.com/tailrace-io/tailrace"
 	"github.com/tailrace-io/tailrace/internal/base/rules"
 	"github.com/tailrace-io/tailrace/internal/clickhouse/chconn"
+	"github.com/tailrace-io/tailrace/internal/clickhouse/cluster"
 	"github.com/tailrace-io/tailrace/internal/clickhouse/storage"
 	"github.com/tailrace-io/tailrace/internal/state/progress"
 )
@@ -81,13 +82,16 @@ func (p *planner) readable(ctx context.Context, l *Log) bool {
 	} else if time.Since(p.expiry.unreadableAt) < 5*time.Minute {
 		return false
 	}
-	parts, err := p.store.Pool.Query(ctx, "SELECT disk_name, table, name FROM system.parts WHERE active AND rows > 0 AND disk_name != 'default' AND "+
-		amongTables(tiered)+" LIMIT 1 BY disk_name")
-	for _, part := range parts {
-		if err = storage.Probe(ctx, p.store.Pool, part[0], tailrace.Name{Database: progress.Database, Table: part[1]}, part[2]); err != nil {
-			break
+	err := p.store.Cluster.Each(ctx, func(shard *cluster.Shard) error {
+		parts, err := shard.Query(ctx, "SELECT disk_name, table, name FROM system.parts WHERE active AND rows > 0 AND disk_name != 'default' AND "+
+			amongTables(tiered)+" LIMIT 1 BY disk_name")
+		for _, part := range parts {
+			if err := storage.Probe(ctx, shard.Pool, part[0], tailrace.Name{Database: progress.Database, Table: part[1]}, part[2]); err != nil {
+				return err
+			}
 		}
-	}
+		return err
+	})
 	if errors.Is(err, storage.ErrUnreachable) {
 		p.expiry.unreadableAt = time.Now()
 		return false
@@ -120,7 +124,7 @@ func (p *planner) expire(ctx context.Context, l *Log, lifetime time.Duration, re
 	for _, g := range l.Segments {
 		periods, err := p.store.Pool.Query(ctx, fmt.Sprintf("WITH toUInt32(written) < toInt64(toUInt32(now())) - %d AS old SELECT toString(bucket), "+
 			"toString(maxIf(bsn, old AND %s)), toString(max(version)), toString(min(old)) FROM %s WHERE bucket <= %d GROUP BY bucket",
-			lifetime/time.Second, head.complete(), chconn.QuoteName(g.Table), time.Now().Add(-lifetime).Unix()))
+			lifetime/time.Second, head.complete(), p.store.Cluster.Whole(g.Table), time.Now().Add(-lifetime).Unix()))
 		if err != nil {
 			return err
 		}

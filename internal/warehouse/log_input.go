@@ -8,6 +8,7 @@ import (
 
 	"github.com/tailrace-io/tailrace"
 	"github.com/tailrace-io/tailrace/internal/clickhouse/chconn"
+	"github.com/tailrace-io/tailrace/internal/clickhouse/cluster"
 )
 
 // narrowed returns a storage with only the columns of a schema, and their part of all, which names the fields of s.
@@ -30,14 +31,14 @@ func (s *Storage) narrowed(to *tailrace.Schema, all []string) (_ *Storage, value
 var ErrNoColumn = errors.New("did not always have the column")
 
 // ReadColumns is [Segment.ReadRecords] for the columns of a schema, with no filter, and without shards and times.
-func (g *Segment) ReadColumns(ctx context.Context, pool *chconn.Pool, head *Head, only *tailrace.Schema, bsn, first, through uint64, limit int) (*Records, error) {
+func (g *Segment) ReadColumns(ctx context.Context, shards *cluster.Cluster, head *Head, only *tailrace.Schema, bsn, first, through uint64, limit int) (*Records, error) {
 	narrow, values, err := g.narrowed(only, g.segmentValues())
 	if err != nil {
 		return nil, err
 	}
-	rows, numbers, more, err := narrow.readPage(ctx, pool, values, []string{"bsn", "n", "op", "version"}, fmt.Sprintf(
-		"FROM %s FINAL WHERE (bsn > %d OR bsn = %[2]d AND n >= %d) AND bsn <= %d AND %s ORDER BY bsn, n",
-		chconn.QuoteName(g.Table), bsn, first, through, head.complete()), limit, oneThread)
+	rows, numbers, more, err := narrow.readPage(ctx, shards, values, []string{"bsn", "n", "op", "version"}, fmt.Sprintf(
+		"FROM %s FINAL WHERE (bsn > %d OR bsn = %[2]d AND n >= %d) AND bsn <= %d AND %s",
+		chconn.QuoteName(g.Table), bsn, first, through, head.complete()), recordOrder, limit, oneThread)
 	if err != nil {
 		return nil, err
 	}
@@ -50,35 +51,36 @@ func (g *Segment) ReadColumns(ctx context.Context, pool *chconn.Pool, head *Head
 
 // LastBefore returns the last published BSN before any record of at least a version, in a log whose versions rise.
 // That is known not to be below from.
-func (l *Log) LastBefore(ctx context.Context, pool *chconn.Pool, head *Head, from, version uint64) (uint64, error) {
+func (l *Log) LastBefore(ctx context.Context, shards *cluster.Cluster, head *Head, from, version uint64) (uint64, error) {
 	last := head.Max
 	for _, g := range l.Segments {
-		rows, err := pool.Query(ctx, fmt.Sprintf("SELECT toString(bsn) FROM %s WHERE bsn > %d AND version >= %d AND %s ORDER BY bsn LIMIT 1",
+		rows, err := shards.Query(ctx, fmt.Sprintf("SELECT toString(bsn) FROM %s WHERE bsn > %d AND version >= %d AND %s ORDER BY bsn LIMIT 1",
 			chconn.QuoteName(g.Table), from, version, head.complete()))
 		if err != nil {
 			return 0, err
-		} else if len(rows) > 0 {
-			last = min(last, number(rows[0][0])-1)
+		}
+		for _, row := range rows {
+			last = min(last, number(row[0])-1)
 		}
 	}
 	return last, nil
 }
 
 // ReadColumns is [Snapshot.Read] for the columns of a schema.
-func (f Snapshot) ReadColumns(ctx context.Context, pool *chconn.Pool, only *tailrace.Schema, limit int) (*tailrace.Rows, *Snapshot, error) {
+func (f Snapshot) ReadColumns(ctx context.Context, shards *cluster.Cluster, only *tailrace.Schema, limit int) (*tailrace.Rows, *Snapshot, error) {
 	narrow, values, err := f.Storage.narrowed(only, f.Storage.segmentValues())
 	if err != nil {
 		return nil, nil, err
 	}
-	rows, rest, _, err := f.read(ctx, pool, narrow, values, limit)
+	rows, rest, _, err := f.read(ctx, shards, narrow, values, limit)
 	return rows, rest, err
 }
 
 // Count returns the number of the snapshot's rows.
-func (f Snapshot) Count(ctx context.Context, pool *chconn.Pool) (uint64, error) {
-	rows, err := pool.Query(ctx, "SELECT toString(countIf(live)) FROM "+chconn.QuoteName(f.Storage.Table))
-	if err != nil {
-		return 0, err
+func (f Snapshot) Count(ctx context.Context, shards *cluster.Cluster) (n uint64, _ error) {
+	rows, err := shards.Query(ctx, "SELECT toString(countIf(live)) FROM "+chconn.QuoteName(f.Storage.Table))
+	for _, row := range rows {
+		n += number(row[0])
 	}
-	return number(rows[0][0]), nil
+	return n, err
 }

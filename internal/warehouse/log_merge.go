@@ -212,7 +212,7 @@ func (w *logWriter) checkPaused(ctx context.Context, l *Log, member string) erro
 			continue
 		}
 		values := g.segmentValues()
-		rows, err := w.store.Pool.Query(ctx, fmt.Sprintf("SELECT '' FROM %s WHERE version > %d AND %s = %s LIMIT 1",
+		rows, err := w.store.Cluster.Query(ctx, fmt.Sprintf("SELECT '' FROM %s WHERE version > %d AND %s = %s LIMIT 1",
 			chconn.QuoteName(g.Table), w.state.heads[l.ID].Through, values[len(values)-1], chconn.Literal(member)))
 		if err != nil {
 			return err

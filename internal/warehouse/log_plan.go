@@ -221,7 +221,7 @@ func (w *logWriter) run(ctx context.Context, a *logAction) error {
 	case i < 0 && l.Viewless:
 		return nil
 	case i < 0:
-		return w.objects.showBeside(ctx, l.Name, BinlogName(l.Name), l.viewSQL(w.calendar))
+		return w.objects.showBeside(ctx, l.Name, BinlogName(l.Name), l.viewSQL(w.store.Cluster, w.calendar)+w.defaults.logViewSettings())
 	case a.Difference == "":
 		return w.makeSegment(ctx, l, l.Segments[i], a.Running)
 	}
@@ -238,23 +238,31 @@ func (w *logWriter) run(ctx context.Context, a *logAction) error {
 
 func (w *logWriter) makeSegment(ctx context.Context, l *Log, g *Segment, running bool) error {
 	head := w.state.heads[l.ID]
-	if err := w.objects.create(ctx, g.Storage, "TABLE", g.Table, w.segmentSQL(l, g)); err != nil {
+	if err := w.objects.createTable(ctx, g.Storage, w.segmentTable(l, g)); err != nil {
 		return err
 	}
-	if !w.sharedMade {
-		if err := w.objects.ddl.Exec(ctx, sharedObjects...); err != nil {
-			return err
-		}
-		w.sharedMade = true
+	if err := w.makeShared(ctx); err != nil {
+		return err
 	}
 	if running && !l.Rows.Schema.Upserts {
-		rows, err := w.store.Pool.Query(ctx, fmt.Sprintf("SELECT toString(max(%s)) FROM %s WHERE %[1]s < %[3]d",
+		rows, err := w.store.Cluster.Query(ctx, fmt.Sprintf("SELECT toString(max(%s)) FROM %s WHERE %[1]s < %[3]d",
 			VersionColumn, chconn.QuoteName(l.Rows.Table), head.Through+progress.Unrecorded))
 		if err != nil {
 			return err
 		}
-		head.Floor = number(rows[0][0])
+		for _, row := range rows {
+			head.Floor = max(head.Floor, number(row[0]))
+		}
 	}
 	g.First, w.state.changed = head.last()+1, true
 	return nil
+}
+
+func (w *logWriter) makeShared(ctx context.Context) error {
+	if w.sharedMade {
+		return nil
+	}
+	err := w.objects.ddl.Exec(ctx, w.sharedObjects()...)
+	w.sharedMade = err == nil
+	return err
 }

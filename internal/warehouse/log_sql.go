@@ -8,6 +8,7 @@ import (
 	"github.com/tailrace-io/tailrace"
 	"github.com/tailrace-io/tailrace/internal/clickhouse/chconn"
 	"github.com/tailrace-io/tailrace/internal/clickhouse/chddl"
+	"github.com/tailrace-io/tailrace/internal/clickhouse/cluster"
 	"github.com/tailrace-io/tailrace/internal/state/progress"
 )
 
@@ -60,18 +61,17 @@ func (s *Storage) segmentColumns() (columns string) {
 	return columns
 }
 
-// segmentSQL returns what follows the name in a segment's CREATE TABLE.
-func (w *logWriter) segmentSQL(l *Log, g *Segment) string {
+func (w *logWriter) segmentTable(l *Log, g *Segment) chddl.Table {
 	values, columns, stamp := g.segmentValues(), g.segmentColumns(), w.objects.stamp(nil)
 	stamp.ID, stamp.Of = g.ID, BinlogName(l.Name).String()
 	settings := w.defaults.table(l.Name)
 	addTieringSettings(settings, g.Tiers)
-	return w.objects.ddl.Definition(chddl.Table{
+	return chddl.Table{
 		Columns: fmt.Sprintf("%s%s, log LowCardinality(String) DEFAULT %s, shard UInt16 DEFAULT %s, bytes UInt32 DEFAULT byteSize(%s), "+
 			"written DateTime DEFAULT now()", recordColumns, columns, chconn.Literal(l.ID), g.shardSQL(values, l.Shards), strings.Join(values, ", ")),
 		Replacing:   true, // which removes what an insert that was sent twice has left
 		PartitionBy: "bucket", OrderBy: "(bsn, n, pass)", TTL: g.ttlSQL(), Settings: settings, Comment: stamp.String(),
-	})
+	}
 }
 
 func named(values, names []string) string {
@@ -162,32 +162,41 @@ func (s *Storage) differenceSQL(before, after string) string {
 // spillSettings let a query over a whole table use the disk, on servers where that is not the default.
 const spillSettings = " SETTINGS max_bytes_before_external_group_by = 1000000000, max_bytes_before_external_sort = 1000000000"
 
-const headsSQL = "SELECT arrayJoin(JSONExtract(value, 'sink', 'logs', 'Array(Tuple(id String, database String, table String, " +
-	"min UInt64, max UInt64, passes Array(UInt64), lasts Array(UInt64)))')) AS head FROM " + progress.Database +
-	".progress FINAL WHERE startsWith(key, 'stream/')"
+func headsSQL(shards *cluster.Cluster) string {
+	return "SELECT arrayJoin(JSONExtract(value, 'sink', 'logs', 'Array(Tuple(id String, database String, table String, " +
+		"min UInt64, max UInt64, passes Array(UInt64), lasts Array(UInt64)))')) AS head FROM " + shards.Whole(cluster.ProgressTable) +
+		" FINAL WHERE startsWith(key, 'stream/')"
+}
 
 // published is the condition that a record is published, given its log's head.
 const published = "bsn >= head.4 AND bsn <= least(head.5, arrayElement(head.7, indexOf(head.6, pass)))"
 
-// sharedObjects are the statements that make what all changelogs share.
-var sharedObjects = []string{
-	"CREATE TABLE IF NOT EXISTS " + progress.Database + ".records (" + recordColumns +
-		", log LowCardinality(String), shard UInt16, bytes UInt32) ENGINE = Merge('" + progress.Database + "', '^log_')",
-	"CREATE VIEW IF NOT EXISTS " + progress.Database + ".table_info AS SELECT head.2 AS database, head.3 AS table, " +
-		"if(head.5 = 0, 0, head.4) AS min_bsn, head.5 AS max_bsn FROM (" + headsSQL + ")",
-	"CREATE VIEW IF NOT EXISTS " + progress.Database + ".binlogs AS SELECT head.2 AS database, head.3 AS table, bsn, " +
-		"sum(records) AS rows, sum(size) AS bytes, sumMap(shards) AS shard_stats, max(committed) AS commit_time FROM (" + headsSQL +
-		") AS heads JOIN (SELECT log, bsn, pass, count() AS records, sum(bytes) AS size, sumMap(map(shard, toUInt64(1))) AS shards, " +
-		"max(time) AS committed FROM " + progress.Database + ".records FINAL GROUP BY log, bsn, pass) AS logged ON log = head.1 WHERE " +
-		published + " GROUP BY database, table, bsn",
+// sharedObjects returns the statements that make what all changelogs share.
+func (w *logWriter) sharedObjects() []string {
+	shards, records := w.store.Cluster, tailrace.Name{Database: progress.Database, Table: "records"}
+	view, heads, settings := "CREATE VIEW IF NOT EXISTS "+progress.Database, headsSQL(shards), w.defaults.logViewSettings()
+	if shards.Name() != "" { // one that was made for one server would show only a part
+		view = "CREATE OR REPLACE VIEW " + progress.Database
+	}
+	return []string{
+		"CREATE TABLE IF NOT EXISTS " + chconn.QuoteName(records) + " (" + recordColumns +
+			", log LowCardinality(String), shard UInt16, bytes UInt32) ENGINE = Merge('" + progress.Database + "', '^log_')",
+		view + ".table_info AS SELECT head.2 AS database, head.3 AS table, " +
+			"if(head.5 = 0, 0, head.4) AS min_bsn, head.5 AS max_bsn FROM (" + heads + ")" + settings,
+		view + ".binlogs AS SELECT head.2 AS database, head.3 AS table, bsn, " +
+			"sum(records) AS rows, sum(size) AS bytes, sumMap(shards) AS shard_stats, max(committed) AS commit_time FROM (" + heads +
+			") AS heads JOIN (SELECT log, bsn, pass, count() AS records, sum(bytes) AS size, sumMap(map(shard, toUInt64(1))) AS shards, " +
+			"max(time) AS committed FROM " + shards.Whole(records) + " FINAL GROUP BY log, bsn, pass) AS logged ON log = head.1 WHERE " +
+			published + " GROUP BY database, table, bsn" + settings,
+	}
 }
 
 // viewSQL returns the query of a log's published records, all in its last schema. Those of an earlier era keep the
 // values that this schema can hold.
-func (l *Log) viewSQL(calendar *Calendar) string {
+func (l *Log) viewSQL(shards *cluster.Cluster, calendar *Calendar) string {
 	last := l.Current()
 	fields, names := last.dataFields(), last.neutral()
-	head := fmt.Sprintf("WITH (SELECT any(head) FROM (%s) WHERE head.1 = %s) AS head ", headsSQL, chconn.Literal(l.ID))
+	head := fmt.Sprintf("WITH (SELECT any(head) FROM (%s) WHERE head.1 = %s) AS head ", headsSQL(shards), chconn.Literal(l.ID))
 	empty := make([]string, len(fields))
 	for i, f := range fields {
 		empty[i] = emptySQL(f.typ)
@@ -210,7 +219,7 @@ func (l *Log) viewSQL(calendar *Calendar) string {
 			calendar.showDates(last.Storage, values, ended.Storage, g.Show)
 		}
 		parts = append(parts, fmt.Sprintf("%sSELECT bsn, n, shard, op, %s FROM %s FINAL WHERE %s",
-			head, named(values, names), chconn.QuoteName(g.Table), published))
+			head, named(values, names), shards.Whole(g.Table), published))
 	}
 	var list []string
 	for i, name := range RecordColumns(last.Schema) {

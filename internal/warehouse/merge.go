@@ -26,7 +26,7 @@ type merger struct {
 	settler *settler
 	// untidy holds a member of each table whose members have changed.
 	untidy map[tailrace.Name]*Storage
-	lock   chddl.Lock
+	lock   *chconn.Lock
 }
 
 func (m *merger) touch(member *Storage) {
@@ -116,10 +116,33 @@ func (m *merger) grow(ctx context.Context, member *Storage) error {
 		return err
 	}
 	m.touch(member)
+	var (
+		fields  []field
+		changed bool
+	)
+	err := m.objects.inTurn(ctx, func(o *objects) error {
+		onShard := *m
+		onShard.objects = o
+		want, grown, err := onShard.growTable(ctx, member)
+		fields, changed = want, changed || grown
+		return err
+	})
+	if err != nil || !changed {
+		return err
+	}
+	members, _, err := m.members(ctx, member)
+	if err != nil {
+		return err
+	}
+	return m.objects.showTable(ctx, member, mergedView(m.store.Cluster, append(members, member), fields, false, false), false)
+}
+
+// growTable does the work of one shard. It returns the table's fields, and whether it has changed the table.
+func (m *merger) growTable(ctx context.Context, member *Storage) (_ []field, grown bool, _ error) {
 	spare := tailrace.Name{Database: progress.Database, Table: "merge_" + progress.Digest(m.store.Pipeline, member.Table)}
 	found, err := m.objects.claim(ctx, member, member.Table, member.Schema.Name, spare)
 	if err != nil {
-		return err
+		return nil, false, err
 	}
 	m.objects.noteView(member.Schema.Name, found[member.Schema.Name])
 	stamp := m.objects.stamp(member)
@@ -131,17 +154,17 @@ func (m *merger) grow(ctx context.Context, member *Storage) error {
 	was, exists := found[member.Table]
 	if !exists {
 		if err := m.recopyMembers(ctx, member); err != nil {
-			return err
+			return nil, false, err
 		}
 	}
 	if _, left := found[spare]; left {
 		if err := m.drain(ctx, spare, member.Table); err != nil {
-			return err
+			return nil, false, err
 		}
 	}
-	have, err := storedFields(ctx, m.store.Pool, member.Table)
+	have, err := storedFields(ctx, m.objects.ddl, member.Table)
 	if err != nil {
-		return err
+		return nil, false, err
 	}
 	want, err := union(have, member)
 	if exists && was.Key != stamp.Key {
@@ -150,9 +173,9 @@ func (m *merger) grow(ctx context.Context, member *Storage) error {
 	}
 	if err != nil {
 		if err := m.dropOutgrown(ctx, member, err); err != nil {
-			return err
+			return nil, false, err
 		}
-		return m.grow(ctx, member)
+		return m.growTable(ctx, member)
 	}
 	var commands []string
 	rebuild := was.Layout != stamp.Layout
@@ -163,35 +186,28 @@ func (m *merger) grow(ctx context.Context, member *Storage) error {
 			commands, rebuild = append(commands, "MODIFY COLUMN "+f.String()), rebuild || member.pinned(f.name)
 		}
 	}
-	switch definition := m.objects.ddl.Definition(member.definition(want, m.defaults, stamp)); {
+	switch definition := member.definition(want, m.defaults, stamp); {
 	case !exists:
-		err = m.objects.ddl.Exec(ctx, "CREATE TABLE "+chconn.QuoteName(member.Table)+" "+definition)
+		err = m.objects.ddl.Create(ctx, chddl.Refuse, member.Table, definition)
 	case rebuild:
 		err = m.rebuild(ctx, member, spare, definition)
 	case len(commands) > 0:
 		err = m.objects.ddl.Exec(ctx, chddl.Alter(member.Table, commands...))
 	default:
-		return nil
+		return want, false, nil
 	}
 	if err == nil {
 		err = m.objects.tune(ctx, &tuning{Storage: member})
 	}
-	if err != nil {
-		return err
-	}
-	members, _, err := m.members(ctx, member)
-	if err != nil {
-		return err
-	}
-	return m.objects.showTable(ctx, member, mergedView(append(members, member), want, false, false), false)
+	return want, true, err
 }
 
 // rebuild replaces a table that other streams go on writing to. What they wrote to the old one meanwhile is
 // brought over afterwards, which versions make harmless.
-func (m *merger) rebuild(ctx context.Context, member *Storage, spare tailrace.Name, definition string) error {
+func (m *merger) rebuild(ctx context.Context, member *Storage, spare tailrace.Name, definition chddl.Table) error {
 	table, next := member.Table, *member
 	next.Table = spare
-	if err := m.objects.ddl.Exec(ctx, "CREATE TABLE "+chconn.QuoteName(spare)+" "+definition); err != nil {
+	if err := m.objects.ddl.Create(ctx, chddl.Refuse, spare, definition); err != nil {
 		return err
 	}
 	if err := m.objects.tune(ctx, &tuning{Storage: &next, Like: table}); err != nil {
@@ -212,11 +228,11 @@ func (m *merger) rebuild(ctx context.Context, member *Storage, spare tailrace.Na
 }
 
 func (m *merger) pour(ctx context.Context, from, to tailrace.Name) error {
-	source, err := storedFields(ctx, m.store.Pool, from)
+	source, err := storedFields(ctx, m.objects.ddl, from)
 	if err != nil {
 		return err
 	}
-	target, err := storedFields(ctx, m.store.Pool, to)
+	target, err := storedFields(ctx, m.objects.ddl, to)
 	if err != nil {
 		return err
 	}
@@ -230,7 +246,7 @@ func (m *merger) pour(ctx context.Context, from, to tailrace.Name) error {
 // drain empties the spare table into the live one, once the inserts that began before now are over. That is right
 // on whichever side of the exchange a crash left it.
 func (m *merger) drain(ctx context.Context, spare, table tailrace.Name) error {
-	if err := m.store.DDL.AwaitInserts(ctx, table); err != nil {
+	if err := m.objects.ddl.AwaitInserts(ctx, table); err != nil {
 		return err
 	}
 	if err := m.pour(ctx, spare, table); err != nil {

@@ -7,11 +7,12 @@ import (
 
 	"github.com/tailrace-io/tailrace/internal/clickhouse/chconn"
 	"github.com/tailrace-io/tailrace/internal/clickhouse/chddl"
+	"github.com/tailrace-io/tailrace/internal/clickhouse/cluster"
 )
 
 // mergedView returns the SELECT of the members' columns, in the order of the member that has most. When narrow, a
 // column that no member lacks or allows NULL in is shown as not Nullable.
-func mergedView(members []*Storage, stored []field, narrow, settled bool) string {
+func mergedView(shards *cluster.Cluster, members []*Storage, stored []field, narrow, settled bool) string {
 	members = slices.Clone(members)
 	slices.SortStableFunc(members, func(a, b *Storage) int { return cmp.Compare(len(b.Schema.Columns), len(a.Schema.Columns)) })
 	var names []string
@@ -39,7 +40,7 @@ func mergedView(members []*Storage, stored []field, narrow, settled bool) string
 		columns = append(columns, column)
 	}
 	columns = append(columns, viewColumn{MemberColumn, chconn.Quote(MemberColumn)})
-	return selectSQL(columns, members[0].shownRows(stored, settled))
+	return selectSQL(columns, members[0].shownRows(shards, stored, settled))
 }
 
 // tidyAll narrows the views of merged tables, and drops the columns and tables that no member is left in. It leaves
@@ -76,21 +77,26 @@ func (m *merger) tidy(ctx context.Context, of *Storage, members []*Storage) erro
 	if found, err := m.objects.claim(ctx, of, of.Table); err != nil || len(found) == 0 {
 		return err
 	}
-	stored, err := storedFields(ctx, m.store.Pool, of.Table)
+	stored, err := storedFields(ctx, m.objects.ddl.First(), of.Table)
 	if err != nil {
 		return err
 	}
 	settled := m.settler.wants(of, false)
-	if err := m.objects.showTable(ctx, of, mergedView(members, stored, true, settled), settled); err != nil {
+	if err := m.objects.showTable(ctx, of, mergedView(m.store.Cluster, members, stored, true, settled), settled); err != nil {
 		return err
 	}
+	return m.objects.ddl.InTurn(ctx, func(shard chddl.Server) error { return dropUnused(ctx, shard, members) })
+}
+
+func dropUnused(ctx context.Context, shard chddl.Server, members []*Storage) error {
+	unused, err := storedFields(ctx, shard, members[0].Table)
 	for _, member := range members {
 		for _, used := range member.dataFields() {
-			stored = slices.DeleteFunc(stored, func(f field) bool { return f.name == used.name })
+			unused = slices.DeleteFunc(unused, func(f field) bool { return f.name == used.name })
 		}
 	}
-	if len(stored) == 0 {
-		return nil
+	if len(unused) == 0 {
+		return err
 	}
-	return m.objects.ddl.Exec(ctx, chddl.Alter(of.Table, chconn.List(stored, func(f field) string { return "DROP COLUMN " + f.quoted() })))
+	return shard.Exec(ctx, chddl.Alter(members[0].Table, chconn.List(unused, func(f field) string { return "DROP COLUMN " + f.quoted() })))
 }

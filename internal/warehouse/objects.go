@@ -18,6 +18,14 @@ type objects struct {
 	settledViews map[tailrace.Name]bool
 }
 
+// on returns the same objects on the shards of a server.
+func (o *objects) on(ddl chddl.Server) *objects { return &objects{o.owner, ddl, o.settledViews} }
+
+// inTurn calls a function for the objects of one shard after another.
+func (o *objects) inTurn(ctx context.Context, do func(*objects) error) error {
+	return o.ddl.InTurn(ctx, func(shard chddl.Server) error { return do(o.on(shard)) })
+}
+
 // stamp returns the comment for a storage's objects.
 func (o *objects) stamp(st *Storage) Stamp {
 	if st != nil && st.Member != "" {
@@ -28,7 +36,7 @@ func (o *objects) stamp(st *Storage) Stamp {
 
 // claim returns the stamps of those of some objects that exist, or an error if one of them is not the storage's.
 func (o *objects) claim(ctx context.Context, st *Storage, names ...tailrace.Name) (map[tailrace.Name]Stamp, error) {
-	found, err := Lookup(ctx, o.store.Pool, names...)
+	found, err := Lookup(ctx, o.ddl, names...)
 	for _, name := range names {
 		if stamp, exists := found[name]; exists && err == nil {
 			err = o.stamp(st).Claim(name, stamp)
@@ -40,38 +48,47 @@ func (o *objects) claim(ctx context.Context, st *Storage, names ...tailrace.Name
 // makeDatabase checks that a storage's public names are free or ours, and makes their database.
 func (o *objects) makeDatabase(ctx context.Context, st *Storage) error {
 	view := st.Schema.Name
-	if found, err := o.claim(ctx, st, view, RowsName(view)); err != nil || len(found) > 0 {
-		return err
-	}
-	return o.ddl.Exec(ctx, fmt.Sprintf("CREATE DATABASE IF NOT EXISTS %s COMMENT %s",
-		chconn.Quote(view.Database), chconn.Literal(Stamp{Format: format, Pipeline: o.store.Pipeline}.String())))
+	return o.inTurn(ctx, func(o *objects) error {
+		if found, err := o.claim(ctx, st, view, RowsName(view)); err != nil || len(found) > 0 {
+			return err
+		}
+		return o.ddl.Exec(ctx, o.createDatabaseSQL(view.Database))
+	})
+}
+
+func (o *objects) createDatabaseSQL(name string) string {
+	return "CREATE DATABASE IF NOT EXISTS " + chconn.Quote(name) + " COMMENT " + chconn.Literal(Stamp{Format: format, Pipeline: o.store.Pipeline}.String())
 }
 
 // makeTable creates a storage's table, in place of one of ours that has the name and another ID.
 func (o *objects) makeTable(ctx context.Context, st *Storage) error {
 	stamp := o.stamp(st)
 	stamp.ID = st.ID
-	if err := o.create(ctx, st, "TABLE", st.Table, o.ddl.Definition(st.definition(st.dataFields(), o.defaults, stamp))); err != nil {
+	if err := o.createTable(ctx, st, st.definition(st.dataFields(), o.defaults, stamp)); err != nil {
 		return err
 	}
 	return o.tune(ctx, &tuning{Storage: st})
 }
 
-// create replaces only what it has just seen to be ours, so that of two sources that want a free name, one fails.
-func (o *objects) create(ctx context.Context, st *Storage, kind string, name tailrace.Name, definition string) error {
-	found, err := o.claim(ctx, st, name)
-	if err != nil {
-		return err
-	}
-	if stamp, exists := found[name]; exists && kind == "TABLE" && stamp.ID == st.ID {
-		return nil
-	} else if exists {
-		kind = "OR REPLACE " + kind
-	}
-	return o.ddl.Exec(ctx, "CREATE "+kind+" "+chconn.QuoteName(name)+" "+definition)
+// createTable replaces only what it has just seen to be ours, so that of two sources that want a free name, one fails.
+func (o *objects) createTable(ctx context.Context, st *Storage, definition chddl.Table) error {
+	return o.inTurn(ctx, func(o *objects) error {
+		found, err := o.claim(ctx, st, st.Table)
+		switch stamp, exists := found[st.Table]; {
+		case err != nil || exists && stamp.ID == st.ID:
+			return err
+		case exists:
+			return o.ddl.Create(ctx, chddl.Replace, st.Table, definition)
+		}
+		return o.ddl.Create(ctx, chddl.Refuse, st.Table, definition)
+	})
 }
 
 func (o *objects) move(ctx context.Context, m *move) error {
+	return o.inTurn(ctx, func(o *objects) error { return o.moveOnShard(ctx, m) })
+}
+
+func (o *objects) moveOnShard(ctx context.Context, m *move) error {
 	found, err := o.claim(ctx, nil, append([]tailrace.Name{m.To}, m.Among...)...)
 	if err != nil || found[m.To].ID == m.ID {
 		return err
@@ -87,11 +104,13 @@ func (o *objects) move(ctx context.Context, m *move) error {
 }
 
 func (o *objects) drop(ctx context.Context, st *Storage, names ...tailrace.Name) error {
-	found, err := Lookup(ctx, o.store.Pool, names...)
-	for _, name := range names {
-		if stamp, exists := found[name]; err == nil && exists && o.stamp(st).Claim(name, stamp) == nil {
-			err = o.ddl.Drop(ctx, name)
+	return o.inTurn(ctx, func(o *objects) error {
+		found, err := Lookup(ctx, o.ddl, names...)
+		for _, name := range names {
+			if stamp, exists := found[name]; err == nil && exists && o.stamp(st).Claim(name, stamp) == nil {
+				err = o.ddl.Drop(ctx, name)
+			}
 		}
-	}
-	return err
+		return err
+	})
 }

@@ -81,7 +81,7 @@ func (p *pacer) neededPause(ctx context.Context, tables map[tailrace.Name]bool) 
 	if lifetime, ok := p.store.DDL.Settings()["old_parts_lifetime"]; ok {
 		kept = number(lifetime)
 	}
-	rows, err := p.store.Pool.Query(ctx, fmt.Sprintf("SELECT database, table, toString(max(parts)), toString(sum(greatest(parts - %d, 0) + left_over)) "+
+	rows, err := p.store.Cluster.Query(ctx, fmt.Sprintf("SELECT database, table, toString(max(parts)), toString(sum(greatest(parts - %d, 0) + left_over)) "+
 		"FROM (SELECT database, table, countIf(active) AS parts, countIf(NOT active AND remove_time > 0 AND remove_time < now() - %d) AS left_over "+
 		"FROM system.parts WHERE %s GROUP BY database, table, partition_id) GROUP BY database, table SETTINGS max_threads = 1",
 		usualParts, kept+30, amongTables(slices.Collect(maps.Keys(tables)))))

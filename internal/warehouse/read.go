@@ -4,26 +4,66 @@ import (
 	"context"
 	"encoding/binary"
 	"fmt"
+	"math"
 	"strings"
 	"time"
 
 	"github.com/tailrace-io/tailrace"
 	"github.com/tailrace-io/tailrace/internal/clickhouse/chconn"
+	"github.com/tailrace-io/tailrace/internal/clickhouse/cluster"
 )
 
-// read returns rows as their source gave them. Values has an expression for each of the storage's fields, and rest is
-// the query from FROM on. Each of numbers is a further expression, whose values come back as integers. The rows are
+// read returns the rows of all shards as their source gave them. Values has an expression for each of the storage's fields, and
+// rest is the query from FROM on. Each of numbers is a further expression, whose values come back as integers. The rows are
 // Inserts with no version.
-func (s *Storage) read(ctx context.Context, pool querier, values, numbers []string, rest string, sent ...chconn.Column) (
+func (s *Storage) read(ctx context.Context, shards *cluster.Cluster, values, numbers []string, rest string, sent ...chconn.Column) (
 	*tailrace.Rows, [][]uint64, error,
 ) {
+	parts, err := cluster.Gather(ctx, shards, func(shard *cluster.Shard) (part, error) {
+		return s.readPart(ctx, &chconn.Page{Pool: shard.Pool, Bytes: math.MaxInt}, values, numbers, rest, sent...)
+	})
+	if err != nil {
+		return nil, nil, err
+	}
+	all := joinParts(parts)
+	return all.rows, all.numbers, nil
+}
+
+// part is what one shard has given.
+type part struct {
+	rows    *tailrace.Rows
+	numbers [][]uint64
+	// more says that rows may have been left out.
+	more bool
+}
+
+// joinParts appends the others to the first.
+func joinParts(parts []part) part {
+	rows, numbers := parts[0].rows, parts[0].numbers
+	for _, p := range parts[1:] {
+		rows.Ops, rows.Versions = append(rows.Ops, p.rows.Ops...), append(rows.Versions, p.rows.Versions...)
+		for i, from := range p.rows.Columns {
+			to := &rows.Columns[i]
+			for _, end := range from.Ends {
+				to.Ends = append(to.Ends, uint32(len(to.Data))+end)
+			}
+			to.Data, to.Nulls = append(to.Data, from.Data...), append(to.Nulls, from.Nulls...)
+		}
+		for i := range numbers {
+			numbers[i] = append(numbers[i], p.numbers[i]...)
+		}
+	}
+	return part{rows: rows, numbers: numbers}
+}
+
+func (s *Storage) readPart(ctx context.Context, page *chconn.Page, values, numbers []string, rest string, sent ...chconn.Column) (part, error) {
 	list, widths := s.selectList(values)
 	for _, number := range numbers {
 		list, widths = append(list, "toUInt64("+number+")"), append(widths, 8)
 	}
-	vectors, n, err := pool.Read(ctx, "SELECT "+strings.Join(list, ", ")+" "+rest, widths, sent...)
+	vectors, n, err := page.Read(ctx, "SELECT "+strings.Join(list, ", ")+" "+rest, widths, sent...)
 	if err != nil {
-		return nil, nil, err
+		return part{}, err
 	}
 	integers := make([][]uint64, len(numbers))
 	for i, v := range vectors[len(vectors)-len(numbers):] {
@@ -33,7 +73,7 @@ func (s *Storage) read(ctx context.Context, pool querier, values, numbers []stri
 		}
 	}
 	rows, err := s.rowsOf(vectors, n)
-	return rows, integers, err
+	return part{rows: rows, numbers: integers}, err
 }
 
 // selectList returns what to select for the values of the storage's fields, and the bytes of each.

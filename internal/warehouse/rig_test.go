@@ -225,7 +225,7 @@ func (r *rig) asOf(name tailrace.Name, bsn uint64) string {
 	i := slices.IndexFunc(recorded.Logs, func(l *Log) bool { return l.Name == name })
 	snapshot, err := recorded.Logs[i].MakeSnapshot(r.Context(), r.writer.store, recorded.Heads[i], bsn, RecordFilter{}, "test")
 	r.must(err)
-	rows, _, _, err := snapshot.Read(r.Context(), r.writer.store.Pool, 1000)
+	rows, _, _, err := snapshot.Read(r.Context(), r.writer.store.Cluster, 1000)
 	r.must(err)
 	lines := make([]string, rows.Len())
 	for row := range lines {

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/tailrace-io/tailrace"
-	"github.com/tailrace-io/tailrace/internal/clickhouse/chconn"
+	"github.com/tailrace-io/tailrace/internal/clickhouse/cluster"
 	"github.com/tailrace-io/tailrace/internal/state/progress"
 )
 
@@ -37,18 +37,19 @@ func Stored(all *progress.View) (map[tailrace.Name]*Storage, error) {
 }
 
 // Scan gives a function the table's present rows, with the columns of a schema, in pieces that it must not keep.
-func (s *Storage) Scan(ctx context.Context, pool *chconn.Pool, only *tailrace.Schema, each func(*tailrace.Rows) error) error {
+func (s *Storage) Scan(ctx context.Context, shards *cluster.Cluster, only *tailrace.Schema, each func(*tailrace.Rows) error) error {
 	narrow, values, err := s.narrowed(only, s.storedValues())
 	if err != nil {
 		return err
 	}
 	list, widths := narrow.selectList(values)
 	query := fmt.Sprintf("SELECT %s FROM %s SETTINGS max_block_size = %d", strings.Join(list, ", "), s.LiveRows(), pageBlockRows)
-	return pool.Scan(ctx, query, widths, func(vectors []tailrace.Vector, n int) error {
+	take := func(vectors []tailrace.Vector, n int) error {
 		rows, err := narrow.rowsOf(vectors, n)
 		if err != nil {
 			return err
 		}
 		return each(rows)
-	})
+	}
+	return shards.InTurn(ctx, func(shard *cluster.Shard) error { return shard.Scan(ctx, query, widths, take) })
 }

@@ -4,11 +4,11 @@ import (
 	"context"
 	"fmt"
 	"hash/crc32"
+	"math"
 	"strconv"
 	"time"
 
 	"github.com/tailrace-io/tailrace"
-	"github.com/tailrace-io/tailrace/internal/clickhouse/chconn"
 	"github.com/tailrace-io/tailrace/internal/clickhouse/chddl"
 	"github.com/tailrace-io/tailrace/internal/state/progress"
 )
@@ -31,16 +31,16 @@ func (s *server) identify(ctx context.Context) (err error) {
 		s.defaults, err = readDefaults(ctx, s.store)
 	}
 	if err == nil && s.calendar == nil {
-		s.calendar, err = ReadCalendar(ctx, s.store.Pool)
+		s.calendar, err = ReadCalendar(ctx, s.store.Cluster)
 	}
 	if err == nil && s.policed == nil {
-		s.policed, err = readPoliced(ctx, s.store.Pool)
+		s.policed, err = readPoliced(ctx, s.store.Cluster)
 	}
 	return err
 }
 
-func readPoliced(ctx context.Context, pool *chconn.Pool) (map[tailrace.Name]bool, error) {
-	rows, err := pool.Query(ctx, "SELECT database, table FROM system.row_policies")
+func readPoliced(ctx context.Context, shards querier) (map[tailrace.Name]bool, error) {
+	rows, err := shards.Query(ctx, "SELECT database, table FROM system.row_policies")
 	if err != nil && !denied(err) {
 		return nil, fmt.Errorf("list the row policies: %w", err)
 	}
@@ -72,20 +72,23 @@ const (
 // exactIndexesSince is the first release, as 100 × major + minor, in which FINAL can use skipping indexes and stay right.
 const exactIndexesSince = 2506
 
-// defaults gives what a new table or view starts from, on one server.
+// defaults gives what a new table or view starts from, on the oldest of the servers.
 type defaults struct {
-	ddl                            chddl.Server
-	hasMergeWidth, hasExactIndexes bool
-	user                           string
+	ddl                                       chddl.Server
+	hasMergeWidth, hasExactIndexes, clustered bool
+	user                                      string
 }
 
 func readDefaults(ctx context.Context, store *progress.Store) (*defaults, error) {
-	rows, err := store.Pool.Query(ctx, "SELECT splitByChar('.', version())[1], splitByChar('.', version())[2], currentUser()") // the list of settings would need a grant
+	rows, err := store.Cluster.Query(ctx, "SELECT splitByChar('.', version())[1], splitByChar('.', version())[2], currentUser()") // the list of settings would need a grant
 	if err != nil {
 		return nil, fmt.Errorf("ask for the warehouse's version: %w", err)
 	}
-	major, minor := number(rows[0][0]), number(rows[0][1])
-	return &defaults{store.DDL, major >= mergeWidthSince, 100*major+minor >= exactIndexesSince, rows[0][2]}, nil
+	release := uint64(math.MaxUint64)
+	for _, row := range rows {
+		release = min(release, 100*number(row[0])+number(row[1]))
+	}
+	return &defaults{store.DDL, release/100 >= mergeWidthSince, release >= exactIndexesSince, store.Cluster.Name() != "", rows[0][2]}, nil
 }
 
 // table merges 8 to 14 parts at once, by the table's name, so that tables which are written together merge at different times.

@@ -118,11 +118,11 @@ func (s *settling) markSuperseded(ctx context.Context, values []string, few bool
 		named(append(values, "`$row`.1", "`$row`.4"), names), versions, stateSuperseded)
 
 	list := tailrace.Name{Database: progress.Database, Table: supersededPrefix + newID()}
-	definition := s.store.DDL.Definition(chddl.Table{
+	definition := chddl.Table{
 		Replacing: true, OrderBy: "(" + strings.Join(names, ", ") + ")", Settings: s.store.DDL.Settings(), Comment: StampOf(s.store.Pipeline, s.name).String(),
 		As: superseded + spillSettings,
-	})
-	err := s.exec(ctx, "CREATE TABLE "+chconn.QuoteName(list)+" "+definition)
+	}
+	err := s.exec(ctx, "CREATE TABLE "+chconn.QuoteName(list)+" "+definition.Definition())
 	var listed [][]string
 	if err == nil {
 		listed, err = s.store.Pool.Query(ctx, "SELECT '' FROM "+chconn.QuoteName(list)+" LIMIT 1")

@@ -53,12 +53,12 @@ type settledTable struct {
 }
 
 // settles reports whether a storage's view may ever do without FINAL. A mutation touches every part, which on a cold
-// volume is slow and may have to wait.
+// volume is slow and may have to wait. On a cluster, one shard could be handed the list of parts that the view has made on another.
 func (s *server) settles(st *Storage) bool {
 	final := st.Layout.Final != nil && *st.Layout.Final
 	cold := st.Layout.Tiering.Policy != "" || st.Layout.Settings["storage_policy"] != "" || st.Layout.Settings["disk"] != ""
 	hidesParts := st.Schema.Index("_part") >= 0 || st.Schema.Index("_part_offset") >= 0
-	return s.defaults.hasExactIndexes && !final && !cold && !hidesParts && s.definer(st.Table) != "" && st.Table.Database != progress.Database
+	return s.defaults.hasExactIndexes && !s.defaults.clustered && !final && !cold && !hidesParts && s.definer(st.Table) != "" && st.Table.Database != progress.Database
 }
 
 // follow forgets the tables whose storage has changed, and ends their settling. It comes before their tasks run, and

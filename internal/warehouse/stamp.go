@@ -65,12 +65,17 @@ func (s Stamp) Claim(name tailrace.Name, found Stamp) error {
 	return nil
 }
 
-// Lookup returns the stamps of those of some objects that exist.
-func Lookup(ctx context.Context, pool *chconn.Pool, names ...tailrace.Name) (map[tailrace.Name]Stamp, error) {
+// querier is one shard, or all of them.
+type querier interface {
+	Query(ctx context.Context, query string) ([][]string, error)
+}
+
+// Lookup returns the stamps of those of some objects that exist on any of some shards.
+func Lookup(ctx context.Context, shards querier, names ...tailrace.Name) (map[tailrace.Name]Stamp, error) {
 	if len(names) == 0 {
 		return nil, nil
 	}
-	found, err := stamps(ctx, pool,
+	found, err := stamps(ctx, shards,
 		"database IN ("+chconn.List(names, func(n tailrace.Name) string { return chconn.Literal(n.Database) })+
 			") AND name IN ("+chconn.List(names, func(n tailrace.Name) string { return chconn.Literal(n.Table) })+")")
 	for name := range found {
@@ -81,18 +86,22 @@ func Lookup(ctx context.Context, pool *chconn.Pool, names ...tailrace.Name) (map
 	return found, err
 }
 
-func stamps(ctx context.Context, pool *chconn.Pool, where string) (map[tailrace.Name]Stamp, error) {
-	rows, err := pool.Query(ctx, "SELECT database, name, comment FROM system.tables WHERE "+where)
+func stamps(ctx context.Context, shards querier, where string) (map[tailrace.Name]Stamp, error) {
+	rows, err := shards.Query(ctx, "SELECT database, name, comment FROM system.tables WHERE "+where)
 	found := make(map[tailrace.Name]Stamp, len(rows))
 	for _, row := range rows {
-		found[tailrace.Name{Database: row[0], Table: row[1]}] = parseStamp(row[2])
+		name, stamp := tailrace.Name{Database: row[0], Table: row[1]}, parseStamp(row[2])
+		if other, seen := found[name]; seen && other.Pipeline != stamp.Pipeline { // so that no pipeline takes it for its own
+			stamp = Stamp{}
+		}
+		found[name] = stamp
 	}
 	return found, err
 }
 
 // Inventory lists what a pipeline has made: its tables and views, and the databases that hold nothing else.
-func Inventory(ctx context.Context, pool *chconn.Pool, pipeline string) (objects []tailrace.Name, databases []string, _ error) {
-	found, err := stamps(ctx, pool, "database NOT IN ('system', 'information_schema', 'INFORMATION_SCHEMA')")
+func Inventory(ctx context.Context, shards querier, pipeline string) (objects []tailrace.Name, databases []string, _ error) {
+	found, err := stamps(ctx, shards, "database NOT IN ('system', 'information_schema', 'INFORMATION_SCHEMA')")
 	if err != nil {
 		return nil, nil, err
 	}
@@ -108,18 +117,19 @@ func Inventory(ctx context.Context, pool *chconn.Pool, pipeline string) (objects
 		}
 	}
 	slices.SortFunc(objects, tailrace.Name.Compare)
-	rows, err := pool.Query(ctx, "SELECT name, comment FROM system.databases ORDER BY name")
+	rows, err := shards.Query(ctx, "SELECT name, comment FROM system.databases ORDER BY name")
 	for _, row := range rows {
 		if parseStamp(row[1]).Pipeline == pipeline && !shared[row[0]] {
 			databases = append(databases, row[0])
 		}
 	}
-	return objects, databases, err
+	slices.Sort(databases)
+	return objects, slices.Compact(databases), err
 }
 
 // storedFields returns the fields of a table that hold its source's values.
-func storedFields(ctx context.Context, pool *chconn.Pool, table tailrace.Name) ([]field, error) {
-	rows, err := pool.Query(ctx, fmt.Sprintf("SELECT name, type FROM system.columns WHERE database = %s AND table = %s "+
+func storedFields(ctx context.Context, shard querier, table tailrace.Name) ([]field, error) {
+	rows, err := shard.Query(ctx, fmt.Sprintf("SELECT name, type FROM system.columns WHERE database = %s AND table = %s "+
 		"ORDER BY position", chconn.Literal(table.Database), chconn.Literal(table.Table)))
 	var fields []field
 	for _, row := range rows {

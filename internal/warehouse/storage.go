@@ -13,6 +13,7 @@ import (
 	"github.com/tailrace-io/tailrace/internal/base/rules"
 	"github.com/tailrace-io/tailrace/internal/clickhouse/chconn"
 	"github.com/tailrace-io/tailrace/internal/clickhouse/chddl"
+	"github.com/tailrace-io/tailrace/internal/clickhouse/cluster"
 	"github.com/tailrace-io/tailrace/internal/state/progress"
 )
 
@@ -298,7 +299,12 @@ func (s *Storage) counts() string {
 	return SignColumn + " = 1 AND " + s.Filter()
 }
 
-// LiveRows returns a FROM clause, with its WHERE, of the source table's present rows under their stored names.
-func (s *Storage) LiveRows() string {
-	return chconn.QuoteName(s.Table) + " FINAL WHERE " + SignColumn + " = 1 AND " + s.Filter() + s.unexpired()
+// LiveRows returns a FROM clause, with its WHERE, of the source table's present rows on one shard, under their stored names.
+func (s *Storage) LiveRows() string { return s.liveIn(chconn.QuoteName(s.Table)) }
+
+// AllLiveRows is [Storage.LiveRows] for all shards.
+func (s *Storage) AllLiveRows(shards *cluster.Cluster) string { return s.liveIn(shards.Whole(s.Table)) }
+
+func (s *Storage) liveIn(table string) string {
+	return table + " FINAL WHERE " + SignColumn + " = 1 AND " + s.Filter() + s.unexpired()
 }

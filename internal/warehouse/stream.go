@@ -284,7 +284,7 @@ func (s *stream) apply(ctx context.Context, t *Table, a *addition, b *tailrace.B
 // even after the configuration was mended.
 func (s *stream) awaitPolicies(ctx context.Context) error {
 	return s.retry(ctx, func() error {
-		lacking, err := s.sink.CheckPolicies(ctx, s.store.Pool)
+		lacking, err := s.sink.CheckPolicies(ctx, s.store.Cluster)
 		if denied(err) {
 			return nil
 		}

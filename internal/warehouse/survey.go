@@ -47,7 +47,7 @@ func (p *planner) surveyTable(ctx context.Context, found map[string][]int64, s *
 		at := slices.Index(fields, c.fields()[0])
 		date, raw := values[at], values[at+1]
 		_, possible := c.HiddenSQL("`$raw`")
-		rows, err := p.store.Pool.Query(ctx, fmt.Sprintf("SELECT toString(arrayJoin(if(%s, [min(`$raw`), max(`$raw`)], [1])) - 1) "+
+		rows, err := p.store.Cluster.Query(ctx, fmt.Sprintf("SELECT toString(arrayJoin(if(%s, [min(`$raw`), max(`$raw`)], [1])) - 1) "+
 			"FROM (SELECT %s AS `$date`, %s AS `$raw` FROM %s) WHERE `$raw` != 0 AND isNotNull(`$date`) GROUP BY %[1]s", possible, date, raw, from))
 		if err != nil {
 			return fmt.Errorf("look for dates to mend in %s: %w", s.Schema.Name, err)

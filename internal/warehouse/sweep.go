@@ -18,7 +18,7 @@ import (
 func (a *auditor) sweep(ctx context.Context, minAge time.Duration) error {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	rows, err := a.store.Pool.Query(ctx, "SELECT name, comment, toString(greatest(now() - metadata_modification_time, 0)) FROM system.tables "+
+	rows, err := a.store.Cluster.Query(ctx, "SELECT name, comment, toString(greatest(now() - metadata_modification_time, 0)) FROM system.tables "+
 		"WHERE database = '"+progress.Database+"' AND match(name, '^(copy|repair|log|fill|superseded|dropped)_')")
 	if err != nil {
 		return err

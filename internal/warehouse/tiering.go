@@ -12,6 +12,7 @@ import (
 	"github.com/tailrace-io/tailrace/internal/base/rules"
 	"github.com/tailrace-io/tailrace/internal/clickhouse/chconn"
 	"github.com/tailrace-io/tailrace/internal/clickhouse/chddl"
+	"github.com/tailrace-io/tailrace/internal/clickhouse/cluster"
 	"github.com/tailrace-io/tailrace/internal/clickhouse/storage"
 	"github.com/tailrace-io/tailrace/internal/state/progress"
 )
@@ -256,7 +257,7 @@ func (p *planner) retierLog(l *Log) {
 			spare := tailrace.Name{Database: progress.Database, Table: "copy_" + g.ID}
 			from, to := chconn.QuoteName(g.Table), chconn.QuoteName(spare)
 			st.Actions = []action{
-				sql("CREATE OR REPLACE TABLE %s %s", to, p.logWriter.segmentSQL(l, g)), sql("INSERT INTO %s SELECT * FROM %s", to, from),
+				{Create: &creation{spare, p.logWriter.segmentTable(l, g)}}, sql("INSERT INTO %s SELECT * FROM %s", to, from),
 				{SQL: chddl.Exchange(spare, g.Table)}, {Drop: []tailrace.Name{spare}},
 			}
 		}
@@ -264,8 +265,22 @@ func (p *planner) retierLog(l *Log) {
 	}
 }
 
-// CheckPolicies returns an error for each policy and volume of the configuration that a server lacks.
-func (s *Sink) CheckPolicies(ctx context.Context, pool *chconn.Pool) (lacking []error, _ error) {
+// CheckPolicies returns an error for each policy and volume of the configuration that a shard lacks.
+func (s *Sink) CheckPolicies(ctx context.Context, shards *cluster.Cluster) (lacking []error, _ error) {
+	err := shards.InTurn(ctx, func(shard *cluster.Shard) error {
+		problems, err := s.checkPolicies(ctx, shard.Pool)
+		for _, problem := range problems {
+			if shards.Name() != "" {
+				problem = fmt.Errorf("at %s: %w", shard.Address(), problem)
+			}
+			lacking = append(lacking, problem)
+		}
+		return err
+	})
+	return lacking, err
+}
+
+func (s *Sink) checkPolicies(ctx context.Context, pool *chconn.Pool) (lacking []error, _ error) {
 	var policies storage.Policies
 	check := func(of string, t rules.Tiering) (err error) {
 		if t.Policy == "" {

@@ -32,11 +32,15 @@ type tuning struct {
 func (s *Storage) Codec(column string) string { return lookUpFolded(s.Layout.Codecs, column) }
 
 func (o *objects) tune(ctx context.Context, t *tuning) error {
-	st := t.Storage
-	if st.Staged {
+	if t.Storage.Staged {
 		return nil
 	}
-	commands, err := t.indexCommands(ctx, o.store.Pool)
+	return o.inTurn(ctx, func(o *objects) error { return o.tuneOnShard(ctx, t) })
+}
+
+func (o *objects) tuneOnShard(ctx context.Context, t *tuning) error {
+	st := t.Storage
+	commands, err := t.indexCommands(ctx, o.ddl)
 	if err != nil {
 		return err
 	}
@@ -59,16 +63,16 @@ func (o *objects) tune(ctx context.Context, t *tuning) error {
 	return nil
 }
 
-func (t *tuning) indexCommands(ctx context.Context, pool *chconn.Pool) (commands []string, _ error) {
+func (t *tuning) indexCommands(ctx context.Context, shard querier) (commands []string, _ error) {
 	configured := t.Storage.Layout.Indexes
 	if len(configured)+len(t.Was.Indexes)+len(t.Without) == 0 && t.Like == (tailrace.Name{}) {
 		return nil, nil
 	}
-	has, err := readIndexes(ctx, pool, t.Storage.Table)
+	has, err := readIndexes(ctx, shard, t.Storage.Table)
 	if err != nil {
 		return nil, err
 	}
-	wanted, err := readIndexes(ctx, pool, t.Like)
+	wanted, err := readIndexes(ctx, shard, t.Like)
 	if err != nil {
 		return nil, err
 	}
@@ -97,8 +101,8 @@ func (t *tuning) indexCommands(ctx context.Context, pool *chconn.Pool) (commands
 }
 
 // readIndexes returns a table's indexes in the form of the option, but for the one that settling makes.
-func readIndexes(ctx context.Context, pool *chconn.Pool, table tailrace.Name) (map[string]string, error) {
-	rows, err := pool.Query(ctx, fmt.Sprintf("SELECT name, concat('(', expr, ') TYPE ', type_full, ' GRANULARITY ', toString(granularity)) "+
+func readIndexes(ctx context.Context, shard querier, table tailrace.Name) (map[string]string, error) {
+	rows, err := shard.Query(ctx, fmt.Sprintf("SELECT name, concat('(', expr, ') TYPE ', type_full, ' GRANULARITY ', toString(granularity)) "+
 		"FROM system.data_skipping_indices WHERE database = %s AND table = %s", chconn.Literal(table.Database), chconn.Literal(table.Table)))
 	if err != nil && !denied(err) {
 		return nil, err

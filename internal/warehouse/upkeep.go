@@ -12,6 +12,7 @@ import (
 
 	"github.com/tailrace-io/tailrace"
 	"github.com/tailrace-io/tailrace/internal/base/retry"
+	"github.com/tailrace-io/tailrace/internal/clickhouse/cluster"
 )
 
 // Upkeep runs beside a stream's writer, which never waits for it. It merges partitions that are at rest, which drops
@@ -89,17 +90,23 @@ func (u *upkeep) update(ctx context.Context, changed bool) {
 	if u.stop == nil {
 		ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 		var running sync.WaitGroup
-		running.Go(func() {
-			m := &maintainer{owner: u.owner, timing: u.timing, chores: &u.chores, names: u.names, findings: map[partitionKey]*findings{}}
-			for retry.Sleep(ctx, u.timing.round) == nil {
-				if err := m.round(ctx); err != nil && ctx.Err() == nil {
-					slog.Debug("upkeep will try again", "source", u.name, "error", err)
-				}
-			}
+		running.Go(func() { // the shards are known, since a batch has been written
+			_ = u.store.Cluster.Each(ctx, func(shard *cluster.Shard) error { return u.maintain(ctx, shard) })
 		})
 		running.Go(func() { u.settler.run(ctx) })
 		u.stop = func() { cancel(); running.Wait() }
 	}
+}
+
+// maintain returns when ctx has ended.
+func (u *upkeep) maintain(ctx context.Context, shard *cluster.Shard) error {
+	m := &maintainer{owner: u.owner, shard: shard, timing: u.timing, chores: &u.chores, names: u.names, findings: map[partitionKey]*findings{}}
+	for retry.Sleep(ctx, u.timing.round) == nil {
+		if err := m.round(ctx); err != nil && ctx.Err() == nil {
+			slog.Debug("upkeep will try again", "source", u.name, "error", err)
+		}
+	}
+	return ctx.Err()
 }
 
 func (u *upkeep) close() {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/tailrace-io/tailrace"
 	"github.com/tailrace-io/tailrace/internal/clickhouse/chconn"
+	"github.com/tailrace-io/tailrace/internal/clickhouse/cluster"
 	"github.com/tailrace-io/tailrace/internal/clickhouse/storage"
 )
 
@@ -25,9 +26,10 @@ const (
 	retryChoreAfter = 30 * time.Second
 )
 
-// maintainer carries out a stream's chores, in a goroutine of its own.
+// maintainer carries out a stream's chores on one shard, in a goroutine of its own.
 type maintainer struct {
 	*owner
+	shard  *cluster.Shard
 	timing timing
 	chores *atomic.Pointer[map[tailrace.Name]*chore]
 	names  *sync.Mutex
@@ -109,7 +111,7 @@ func (m *maintainer) stands(p *partition) bool {
 }
 
 func (m *maintainer) partitions(ctx context.Context, chores map[tailrace.Name]*chore, tables []tailrace.Name) (all []*partition, err error) {
-	rows, err := m.store.Pool.Query(ctx, "SELECT database, table, partition_id, disk_name, arrayStringConcat(groupArray(name), ' '), "+
+	rows, err := m.shard.Query(ctx, "SELECT database, table, partition_id, disk_name, arrayStringConcat(groupArray(name), ' '), "+
 		"toString(sum(bytes_on_disk)), toString(max(max_block_number)), toString(greatest(now() - max(modification_time), 0)) FROM system.parts "+
 		"WHERE active AND rows > 0 AND "+amongTables(tables)+" GROUP BY 1, 2, 3, 4 ORDER BY 1, 2, 3 SETTINGS max_threads = 1, enable_positional_arguments = 1")
 	var policies storage.Policies
@@ -120,7 +122,7 @@ func (m *maintainer) partitions(ctx context.Context, chores map[tailrace.Name]*c
 			continue
 		}
 		if c.due != "" && policies == nil {
-			if policies, err = storage.ReadPolicies(ctx, m.store.Pool); err != nil {
+			if policies, err = storage.ReadPolicies(ctx, m.shard.Pool); err != nil {
 				return nil, err
 			}
 		}
@@ -169,7 +171,7 @@ func (m *maintainer) tend(ctx context.Context, p *partition, n *findings) (err e
 // isDue reports whether all the rows of a partition's hot parts are old enough to move.
 func (m *maintainer) isDue(ctx context.Context, p *partition, n *findings) (bool, error) {
 	if n.dueRule != p.due || n.dueBlock != p.block {
-		rows, err := m.store.Pool.Query(ctx, fmt.Sprintf("SELECT toString(uniqExact(_part)), toString(greatest(max(%s) - toInt64(now()), 0)) "+
+		rows, err := m.shard.Query(ctx, fmt.Sprintf("SELECT toString(uniqExact(_part)), toString(greatest(max(%s) - toInt64(now()), 0)) "+
 			"FROM %s WHERE _part IN (%s) SETTINGS max_threads = 1, apply_deleted_mask = 0", p.due, chconn.QuoteName(p.table), chconn.List(p.hot, chconn.Literal)))
 		if err != nil || number(rows[0][0]) != uint64(len(p.hot)) { // else they were merged meanwhile
 			return false, err
@@ -186,7 +188,7 @@ func (m *maintainer) do(ctx context.Context, statement string, p *partition, mor
 		return err
 	}
 	statement = fmt.Sprintf(statement, append([]any{chconn.QuoteName(p.table), chconn.Literal(p.id)}, more...)...)
-	return m.store.DDL.Serial("tailrace-upkeep-"+m.store.Pipeline+"-"+m.name).Exec(ctx, statement)
+	return m.store.DDL.On(m.shard).Serial("tailrace-upkeep-"+m.store.Pipeline+"-"+m.name).Exec(ctx, statement)
 }
 
 func (m *maintainer) merge(ctx context.Context, p *partition) error {
@@ -200,7 +202,7 @@ func (m *maintainer) dropTombstones(ctx context.Context, p *partition, n *findin
 	if err != nil {
 		return err
 	}
-	rows, err := m.store.Pool.Query(ctx, fmt.Sprintf("SELECT toString(count()), toString(countIf(%s = -1)), toString(countIf(%s)) FROM %s "+
+	rows, err := m.shard.Query(ctx, fmt.Sprintf("SELECT toString(count()), toString(countIf(%s = -1)), toString(countIf(%s)) FROM %s "+
 		"WHERE _partition_id = %s SETTINGS max_threads = 1", SignColumn, p.spentSQL(), chconn.QuoteName(p.table), chconn.Literal(p.id)))
 	if err != nil {
 		return err
@@ -228,7 +230,7 @@ func (m *maintainer) dropTombstones(ctx context.Context, p *partition, n *findin
 
 // identity returns what tells a table from others that have had its name.
 func (m *maintainer) identity(ctx context.Context, table tailrace.Name) (string, error) {
-	rows, err := m.store.Pool.Query(ctx, fmt.Sprintf("SELECT toString(any(uuid)) FROM system.tables WHERE database = %s AND name = %s",
+	rows, err := m.shard.Query(ctx, fmt.Sprintf("SELECT toString(any(uuid)) FROM system.tables WHERE database = %s AND name = %s",
 		chconn.Literal(table.Database), chconn.Literal(table.Table)))
 	if err != nil {
 		return "", err

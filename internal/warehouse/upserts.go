@@ -37,7 +37,7 @@ type image struct {
 func (in *inserter) lastImages(ctx context.Context, to *Storage, rows *tailrace.Rows) (map[string]image, error) {
 	e, release := in.encoder()
 	defer release()
-	stored, numbers, err := to.read(ctx, in.store.Pool, to.storedValues(), []string{VersionColumn, SignColumn + " = 1"},
+	stored, numbers, err := to.read(ctx, in.store.Cluster, to.storedValues(), []string{VersionColumn, SignColumn + " = 1"},
 		fmt.Sprintf("FROM %s FINAL WHERE %s AND %s ORDER BY %s DESC, %s DESC LIMIT 1 BY %s",
 			chconn.QuoteName(to.Table), to.Filter(), to.amongSent(), VersionColumn, SignColumn, to.matchKey(to.storedValues())), e.keys(to, rows)...)
 	if err != nil {

@@ -5,9 +5,12 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/ClickHouse/ch-go"
+
 	"github.com/tailrace-io/tailrace"
 	"github.com/tailrace-io/tailrace/internal/clickhouse/chconn"
 	"github.com/tailrace-io/tailrace/internal/clickhouse/chddl"
+	"github.com/tailrace-io/tailrace/internal/clickhouse/cluster"
 )
 
 // viewColumn is a column of a view, and what it shows.
@@ -46,17 +49,17 @@ func (s *Storage) viewColumns() (columns []viewColumn) {
 	return columns
 }
 
-func (s *Storage) viewSQL(settled bool) string {
-	return selectSQL(s.viewColumns(), s.shownRows(s.dataFields(), settled)+s.withoutStandIns())
+func (s *Storage) viewSQL(shards *cluster.Cluster, settled bool) string {
+	return selectSQL(s.viewColumns(), s.shownRows(shards, s.dataFields(), settled)+s.withoutStandIns())
 }
 
 // shownRows returns a FROM clause, with its WHERE, of the present rows in a table that has some fields. Its two forms
 // give the same rows at any time.
-func (s *Storage) shownRows(fields []field, settled bool) string {
+func (s *Storage) shownRows(shards *cluster.Cluster, fields []field, settled bool) string {
 	if settled {
 		return "(" + s.settledSQL(fields) + ") WHERE 1" + s.unexpired()
 	}
-	return chconn.QuoteName(s.Table) + " FINAL WHERE " + s.counts() + s.unexpired()
+	return shards.Whole(s.Table) + " FINAL WHERE " + s.counts() + s.unexpired()
 }
 
 // sortValues returns a list that is never NULL, and is equal for rows with the same sort key, in a table that has some fields.
@@ -90,7 +93,20 @@ func (d *defaults) viewSettings(settled bool) string {
 		settings += ", final = 0, use_query_cache = 0, enable_global_with_statement = 1, " +
 			"empty_result_for_aggregation_by_empty_set = 0, set_overflow_mode = 'throw', sort_overflow_mode = 'throw'"
 	}
+	if d.clustered {
+		settings += ", " + wholeSettings
+	}
 	return settings
+}
+
+var wholeSettings = chconn.List(cluster.WholeSettings, func(s ch.Setting) string { return s.Key + " = " + chconn.Literal(s.Value) })
+
+// logViewSettings is viewSettings for a view of changelogs.
+func (d *defaults) logViewSettings() string {
+	if !d.clustered {
+		return ""
+	}
+	return " SETTINGS " + wholeSettings
 }
 
 // showTable creates or replaces a storage's view, given its query.
@@ -119,7 +135,17 @@ func (o *objects) createView(ctx context.Context, st *Storage, name tailrace.Nam
 	if stamp.Definer == "" {
 		security = "SQL SECURITY INVOKER"
 	}
-	return o.create(ctx, st, "VIEW", name, security+" AS ("+query+") COMMENT "+chconn.Literal(stamp.String()))
+	return o.inTurn(ctx, func(o *objects) error {
+		found, err := o.claim(ctx, st, name)
+		if err != nil {
+			return err
+		}
+		create := "CREATE VIEW "
+		if len(found) > 0 {
+			create = "CREATE OR REPLACE VIEW "
+		}
+		return o.ddl.Exec(ctx, create+chconn.QuoteName(name)+" "+security+" AS ("+query+") COMMENT "+chconn.Literal(stamp.String()))
+	})
 }
 
 // readyToReplace gives a table that is about to take another's name the column that the view of that may ask for.

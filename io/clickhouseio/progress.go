@@ -17,6 +17,10 @@ type progressConfig struct{ progress.Place }
 // Without that a small insert takes half the time, and a power cut can lose rows that are recorded as written.
 func ProgressFsync(sync bool) ProgressOption { return func(c *progressConfig) { c.NoFsync = !sync } }
 
+// ProgressCluster spreads the tables over the shards and replicas of a cluster, given its name in system.clusters. The
+// warehouse's URL may then have any of its servers. By default the warehouse is one server, and needs no Keeper.
+func ProgressCluster(name string) ProgressOption { return func(c *progressConfig) { c.Cluster = name } }
+
 // Progress names a new run of a pipeline that writes to a warehouse, and keeps its progress there, in the database
 // "tailrace". The URL is clickhouse://, with the port of the native protocol. It does not connect.
 //

@@ -66,10 +66,13 @@ func casesConfiguration(cases []sqlCase, zone string) []string {
 }
 
 // newCasesPipeline returns one with a warehouse of its own. Its hundreds of tables would slow every later test down.
-func newCasesPipeline(t *testing.T, version servers.Version) *e2etest.Pipeline {
+func newCasesPipeline(t *testing.T, version servers.Version, shards int) *e2etest.Pipeline {
 	t.Helper()
-	warehouse := servers.ClickHouse(t, servers.ClickHouseTimeZone("Europe/Berlin"))
-	return e2etest.New(t, e2etest.WithMySQL(e2etest.MySQL(t, version)), e2etest.WithClickHouse(warehouse))
+	source, zone := e2etest.WithMySQL(e2etest.MySQL(t, version)), servers.ClickHouseTimeZone("Europe/Berlin")
+	if shards > 1 {
+		return e2etest.New(t, source, e2etest.WithCluster(servers.ClickHouseCluster(t, shards, zone)))
+	}
+	return e2etest.New(t, source, e2etest.WithClickHouse(servers.ClickHouse(t, zone)))
 }
 
 // prepareCases runs the first part of each case that a server allows, in a database of its own.
@@ -154,17 +157,18 @@ func TestCases(t *testing.T) {
 		version      servers.Version
 		behind, tiny bool
 		zone         string
+		shards       int
 	}{
-		{"8.4 live", servers.MySQL84, false, false, "UTC"},
-		{"8.4 behind", servers.MySQL84, true, false, "Asia/Shanghai"},
-		{"8.4 tiny", servers.MySQL84, false, true, "Europe/Berlin"},
-		{"8.0 behind", servers.MySQL80, true, false, "UTC"},
-		{"9 live", servers.MySQL9, false, false, "America/Sao_Paulo"},
-		{"MariaDB behind", servers.MariaDB, true, false, "UTC"},
+		{"8.4 live", servers.MySQL84, false, false, "UTC", 1},
+		{"8.4 behind on shards", servers.MySQL84, true, false, "Asia/Shanghai", 2},
+		{"8.4 tiny", servers.MySQL84, false, true, "Europe/Berlin", 1},
+		{"8.0 behind", servers.MySQL80, true, false, "UTC", 1},
+		{"9 live", servers.MySQL9, false, false, "America/Sao_Paulo", 1},
+		{"MariaDB behind", servers.MariaDB, true, false, "UTC", 1},
 	} {
 		t.Run(run.name, func(t *testing.T) {
 			t.Parallel()
-			p := newCasesPipeline(t, run.version)
+			p := newCasesPipeline(t, run.version, max(run.shards, *leastShards))
 			cases := prepareCases(t, p, run.version)
 			config := casesConfiguration(cases, run.zone)
 			if run.tiny {

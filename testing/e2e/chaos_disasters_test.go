@@ -23,12 +23,12 @@ func (c *chaos) resetBinlog() {
 func (c *chaos) restoreWarehouse() {
 	backup := c.t.TempDir()
 	backedUp := time.Now()
-	copyServerFiles(c.t, c.Pipeline, c.warehouseDir, backup)
+	copyServerFiles(c.t, c.Pipeline, c.ClickHouse.Dir(), backup)
 	c.awaitProgress()
 	c.awaitProgress()
 	c.pause(time.Second)
 	c.run.Kill()
-	copyServerFiles(c.t, c.Pipeline, backup, c.warehouseDir)
+	copyServerFiles(c.t, c.Pipeline, backup, c.ClickHouse.Dir())
 	c.must(os.RemoveAll(backup)) // a long run makes dozens
 	c.hook.forgetAddedSince(backedUp)
 	c.start()
@@ -41,21 +41,29 @@ func (c *chaos) restoreWarehouse() {
 func copyServerFiles(t *testing.T, p *e2etest.Pipeline, from, to string) {
 	t.Helper()
 	p.ClickHouse.Kill()
-	if output, err := exec.Command("sh", "-c", `rm -rf "$1" && cp -a "$0" "$1"`, from, to).CombinedOutput(); err != nil {
-		t.Fatal(err, string(output))
+	if err := copyFolder(from, to); err != nil {
+		t.Fatal(err)
 	}
 	if err := p.ClickHouse.Restart(t.Context()); err != nil {
 		t.Fatal(err)
 	}
 }
 
-// fillDisk has the warehouse's tables refuse inserts for lack of space, one after another, as its disk would.
+func copyFolder(from, to string) error {
+	if output, err := exec.Command("sh", "-c", `rm -rf "$1" && cp -a "$0" "$1"`, from, to).CombinedOutput(); err != nil {
+		return fmt.Errorf("%w: %s", err, output)
+	}
+	return nil
+}
+
+// fillDisk has one server's tables refuse inserts for lack of space, one after another, as its disk would.
 func (c *chaos) fillDisk() {
 	const setting = "min_free_disk_ratio_to_perform_insert"
+	full := c.Through(c.servers[c.IntN(len(c.servers))])
 	alter := func(condition, change string) (altered int) {
-		tables := c.Query("SELECT concat('`', database, '`.`', name, '`') FROM system.tables WHERE engine LIKE '%MergeTree' AND " + condition)
+		tables := full.Query("SELECT concat('`', database, '`.`', name, '`') FROM system.tables WHERE engine LIKE '%MergeTree' AND " + condition)
 		for table := range strings.Lines(tables) {
-			_, _ = c.ClickHouse.Query(c.t.Context(), "ALTER TABLE "+table+" "+change) // it may be gone, or have another name
+			_, _ = full.ClickHouse.Query(c.t.Context(), "ALTER TABLE "+table+" "+change) // it may be gone, or have another name
 			altered++
 		}
 		return altered

@@ -5,7 +5,6 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"testing"
@@ -18,7 +17,7 @@ import (
 var (
 	chaosSeed   = flag.Uint64("seed", 1, "the seed of TestChaos, or 0 for a random one")
 	chaosSource = flag.String("source", withGTIDs.name, "the source in TestChaos: MySQL, MySQL without GTIDs, or MariaDB")
-	chaosFaults = flag.Int("faults", len(faultKinds), "the number of faults in TestChaos")
+	chaosFaults = flag.Int("faults", len(faultKinds)+1, "the number of faults in TestChaos")
 )
 
 // checkEvery is the number of faults between comparisons. A later copy or TRUNCATE would hide what went wrong.
@@ -31,6 +30,8 @@ type chaosAddOn struct {
 	// start is called once the first run has begun. It returns a check, which is called whenever the workload is
 	// paused and the tables have been found equal, the last time with final set.
 	start func(c *chaos) (check func(final bool))
+	// oneServer says that it tests what shards do not promise.
+	oneServer bool
 }
 
 var chaosAddOns []chaosAddOn
@@ -38,12 +39,14 @@ var chaosAddOns []chaosAddOn
 type chaos struct {
 	*e2etest.Pipeline
 	dice
-	t                 *testing.T
-	run               *e2etest.Run
-	source, warehouse *servers.ProxyServer
-	warehouseDir      string
-	hook              *rowServer
-	load              *workload
+	t      *testing.T
+	run    *e2etest.Run
+	source *servers.ProxyServer
+	// servers are those of the warehouse, and warehouses the ways to them.
+	servers    []*servers.ClickHouseServer
+	warehouses []*servers.ProxyServer
+	hook       *rowServer
+	load       *workload
 	// afterRestore is told when the warehouse has gone back in time.
 	afterRestore []func()
 }
@@ -60,27 +63,33 @@ var faultKinds = []faultKind{
 		c.run.Kill()
 		c.start()
 	}},
-	{"kill -9 of ClickHouse", 2, func(c *chaos) { c.must(c.ClickHouse.Restart(c.t.Context())) }},
+	{"kill -9 of ClickHouse", 2, func(c *chaos) {
+		for _, server := range c.servers {
+			c.must(server.Restart(c.t.Context()))
+			c.pause(time.Second)
+		}
+	}},
 	{"kill -9 of MySQL", 1, func(c *chaos) {
 		c.MySQL.Kill()
 		c.must(c.MySQL.Restart(c.t.Context()))
 	}},
 	{"cut from MySQL", 4, func(c *chaos) { c.source.Cut() }},
 	{"cut from ClickHouse", 3, func(c *chaos) {
-		c.warehouse.Freeze(true) // so that something is under way
+		warehouse := c.warehouses[c.IntN(len(c.warehouses))]
+		warehouse.Freeze(true) // so that something is under way
 		c.pause(100 * time.Millisecond)
-		c.warehouse.Freeze(false)
+		warehouse.Freeze(false)
 		c.pause(10 * time.Millisecond)
-		c.warehouse.Cut()
+		warehouse.Cut()
 	}},
 	{"refusing warehouse", 2, func(c *chaos) {
-		c.warehouse.Refuse(true)
-		c.warehouse.Cut()
+		warehouse := c.warehouses[c.IntN(len(c.warehouses))]
+		warehouse.Refuse(true)
+		warehouse.Cut()
 		c.pause(time.Second)
-		c.warehouse.Refuse(false)
+		warehouse.Refuse(false)
 	}},
 	{"reset binlog", 1, (*chaos).resetBinlog},
-	{"restored warehouse", 1, (*chaos).restoreWarehouse},
 	{"full disk", 1, (*chaos).fillDisk},
 	{"resync", 2, func(c *chaos) {
 		e2etest.Eventually(c.t, func() error { // the table may be between DROP and CREATE
@@ -95,6 +104,20 @@ var faultKinds = []faultKind{
 // TestChaos mixes DML and DDL with faults. The seed fixes the faults and each session's scripts, but not how they
 // interleave.
 func TestChaos(t *testing.T) {
+	runChaos(t, e2etest.WithClickHouse(servers.ClickHouse(t)), faultKind{"restored warehouse", 1, (*chaos).restoreWarehouse})
+}
+
+func TestChaosOnShards(t *testing.T) {
+	t.Parallel()
+	runChaos(t, e2etest.WithCluster(servers.ClickHouseCluster(t, 2)), faultKind{"kill -9 of ZooKeeper", 2, func(c *chaos) {
+		c.Cluster.Keeper.Kill()
+		c.pause(2 * time.Second)
+		c.must(c.Cluster.Keeper.Restart(c.t.Context()))
+	}})
+}
+
+// runChaos strikes with the usual faults, and with one that only its kind of warehouse has.
+func runChaos(t *testing.T, warehouse e2etest.Option, own faultKind) {
 	seed := cmp.Or(*chaosSeed, rand.Uint64())
 	t.Logf("-seed=%d -faults=%d", seed, *chaosFaults)
 	kinds := slices.DeleteFunc([]logKind{withGTIDs, withoutGTIDs, onMariaDB}, func(k logKind) bool { return k.name != *chaosSource })
@@ -102,15 +125,13 @@ func TestChaos(t *testing.T) {
 		t.Fatalf("-source=%s is none of those that -help lists", *chaosSource)
 	}
 	source := servers.MySQL(t, append(kinds[0].options, servers.MySQLFlags("--performance-schema=OFF"))...)
-	dir := filepath.Join(t.TempDir(), "warehouse")
-	p := e2etest.New(t, e2etest.WithMySQL(source), e2etest.WithClickHouse(servers.ClickHouse(t, servers.ClickHouseDir(dir))))
-	c := &chaos{
-		Pipeline: p, dice: dice{rand.New(rand.NewPCG(seed, 0))}, t: t, warehouseDir: dir,
-		source: servers.Proxy(t, p.MySQL.Addr()), warehouse: servers.Proxy(t, p.ClickHouse.Addr()),
-	}
+	p := e2etest.New(t, e2etest.WithMySQL(source), warehouse)
+	c := &chaos{Pipeline: p, dice: dice{rand.New(rand.NewPCG(seed, 0))}, t: t, source: servers.Proxy(t, p.MySQL.Addr())}
+	c.placeProxies()
+	addOns := slices.DeleteFunc(slices.Clone(chaosAddOns), func(a chaosAddOn) bool { return a.oneServer && p.Cluster != nil })
 	config := []string{fmt.Sprintf("{sources: {main: {url: 'mysql://root@%s', batch_size: 4096, copy: {parallelism: 2, range_rows: 100}}}, "+
-		"warehouse: {url: 'clickhouse://default@%s'}}", c.source.Addr(), c.warehouse.Addr())}
-	for _, addOn := range chaosAddOns {
+		"warehouse: {url: 'clickhouse://default@%s'}}", c.source.Addr(), c.warehouses[0].Addr())}
+	for _, addOn := range addOns {
 		config = append(config, addOn.config)
 		p.Exec(cmp.Or(addOn.script, "DO 0"))
 	}
@@ -120,12 +141,12 @@ func TestChaos(t *testing.T) {
 	c.load = startWorkload(t, p, seed)
 	c.start()
 	var checks []func(final bool)
-	for _, addOn := range chaosAddOns {
+	for _, addOn := range addOns {
 		checks = append(checks, addOn.start(c))
 	}
 
 	began, struck := time.Now(), map[string]int{}
-	for i, fault := range c.deal(*chaosFaults) {
+	for i, fault := range c.deal(append(slices.Clone(faultKinds), own), *chaosFaults) {
 		if c.IntN(4) > 0 { // or else it strikes during the recovery from the last
 			c.awaitProgress()
 		}
@@ -153,13 +174,29 @@ func TestChaos(t *testing.T) {
 	}
 }
 
+// placeProxies puts one before each server of the warehouse.
+func (c *chaos) placeProxies() {
+	c.servers = []*servers.ClickHouseServer{c.ClickHouse}
+	if c.Cluster != nil {
+		c.servers = c.Cluster.Servers
+	}
+	var addresses []string
+	for _, server := range c.servers {
+		proxy := servers.Proxy(c.t, server.Addr())
+		c.warehouses, addresses = append(c.warehouses, proxy), append(addresses, proxy.Addr())
+	}
+	if c.Cluster != nil {
+		c.must(c.Cluster.Reshape(c.t.Context(), c.Cluster.Shards(addresses)...))
+	}
+}
+
 // deal returns n faults, of which the first are one of each kind.
-func (c *chaos) deal(n int) []faultKind {
+func (c *chaos) deal(kinds []faultKind, n int) []faultKind {
 	var faults []faultKind
-	for deck := slices.Clone(faultKinds); len(faults) < n; {
+	for deck := slices.Clone(kinds); len(faults) < n; {
 		c.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
 		faults, deck = append(faults, deck...), nil
-		for _, kind := range faultKinds {
+		for _, kind := range kinds {
 			deck = append(deck, slices.Repeat([]faultKind{kind}, kind.weight)...)
 		}
 	}

@@ -34,13 +34,13 @@ type generatedLayers struct {
 }
 
 func TestGeneratedLayersEqualMySQL(t *testing.T) {
-	// Shanghai has had one offset since 1991, so MySQL needs no tables of zones.
+	// Shanghai has had one offset since 1991, so MySQL needs no tables of zones. Its runs have two shards.
 	zones := [][2]string{{"UTC", "+00:00"}, {"Asia/Shanghai", "+08:00"}}
 	for seed := 2 * *layersSeed; seed < 2*(*layersSeed+*layersSeeds); seed++ {
 		zone := zones[seed%2]
 		t.Run(fmt.Sprint(seed/2, "_", strings.ReplaceAll(zone[0], "/", "_")), func(t *testing.T) {
 			t.Parallel()
-			g := newGeneratedLayers(t, seed, zone[0], zone[1])
+			g := newGeneratedLayers(t, seed, zone[0], zone[1], max(1+int(seed%2), *leastShards))
 			run := g.Start()
 			g.equal("after the first fill")
 			for range *layersRounds {
@@ -70,8 +70,8 @@ func TestGeneratedLayersEqualMySQL(t *testing.T) {
 	}
 }
 
-func newGeneratedLayers(t *testing.T, seed uint64, zone, offset string) *generatedLayers {
-	p := newCasesPipeline(t, servers.MySQL84)
+func newGeneratedLayers(t *testing.T, seed uint64, zone, offset string, shards int) *generatedLayers {
+	p := newCasesPipeline(t, servers.MySQL84, shards)
 	g := &generatedLayers{Pipeline: p, t: t, generator: querytest.New(seed, p.DB, p.DB+"_dw")}
 	script, layers := g.generator.Create(), map[string]any{}
 	for range *layersCount {

@@ -15,7 +15,7 @@ func init() {
 		accounts = append(accounts, fmt.Sprintf("(%d, 100)", id))
 	}
 	chaosAddOns = append(chaosAddOns, chaosAddOn{
-		config: "tables: {'{db}.accounts': {final: false}}", start: watchTransfers,
+		config: "tables: {'{db}.accounts': {final: false}}", start: watchTransfers, oneServer: true,
 		script: "CREATE TABLE accounts (id INT PRIMARY KEY, amount INT NOT NULL); INSERT INTO accounts VALUES " + strings.Join(accounts, ", "),
 	})
 }

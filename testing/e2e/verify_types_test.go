@@ -134,7 +134,7 @@ func TestVerifyFindsEveryCaseEqual(t *testing.T) {
 	for _, version := range []servers.Version{servers.MySQL84, servers.MariaDB} {
 		t.Run(string(version), func(t *testing.T) {
 			t.Parallel()
-			p := newCasesPipeline(t, version)
+			p := newCasesPipeline(t, version, 1)
 			for _, c := range prepareCases(t, p, version) {
 				for _, part := range c.parts[1:] {
 					p.ExecIn(c.database, part)

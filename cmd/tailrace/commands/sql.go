@@ -16,7 +16,7 @@ import (
 
 	"github.com/tailrace-io/tailrace/internal/app/control"
 	"github.com/tailrace-io/tailrace/internal/app/dml"
-	"github.com/tailrace-io/tailrace/internal/state/progress"
+	"github.com/tailrace-io/tailrace/internal/clickhouse/chconn"
 )
 
 func init() { register(newSQLCommand) }
@@ -102,7 +102,7 @@ func (c sqlCommand) Run(ctx context.Context, query string) error {
 }
 
 func withTablesHint(err error) error {
-	if progress.Missing(err) {
+	if chconn.Missing(err) {
 		return fmt.Errorf("%w; tailrace status lists the tables and layers by their names in the warehouse", err)
 	}
 	return err

@@ -56,7 +56,7 @@ func (c *storageCommand) Run(ctx context.Context) error {
 		return err
 	}
 	defer p.Close()
-	report, err := storage.Survey(ctx, p.Store.Pool, p.Config.Name)
+	report, err := storage.Survey(ctx, p.Store.Cluster, p.Config.Name)
 	if err != nil {
 		return err
 	}

@@ -11,10 +11,10 @@ import (
 	"github.com/tailrace-io/tailrace/internal/app/config"
 	"github.com/tailrace-io/tailrace/internal/app/control"
 	"github.com/tailrace-io/tailrace/internal/base/rules"
+	"github.com/tailrace-io/tailrace/internal/clickhouse/chconn"
 	"github.com/tailrace-io/tailrace/internal/mysql/catalog"
 	"github.com/tailrace-io/tailrace/internal/source"
 	"github.com/tailrace-io/tailrace/internal/state/finding"
-	"github.com/tailrace-io/tailrace/internal/state/progress"
 	"github.com/tailrace-io/tailrace/internal/warehouse"
 	"github.com/tailrace-io/tailrace/internal/warehouse/layer"
 )
@@ -73,7 +73,7 @@ func (w *warehouseCheck) describeQueries(ctx context.Context, p *finding.Part, t
 		result, err := l.Describe(ctx, w.pipeline.Store.Pool)
 		if err == nil {
 			results[l.ResultName()] = result.Schema
-		} else if !progress.Missing(err) || !slices.ContainsFunc(l.Mentions(), func(name tailrace.Name) bool {
+		} else if !chconn.Missing(err) || !slices.ContainsFunc(l.Mentions(), func(name tailrace.Name) bool {
 			return (own[name] != nil || w.config.Layers.Find(name) != nil) && w.isToCome(ctx, name)
 		}) {
 			results[l.ResultName()] = nil
@@ -85,7 +85,7 @@ func (w *warehouseCheck) describeQueries(ctx context.Context, p *finding.Part, t
 
 // isToCome reports whether a table is yet to be made in the warehouse.
 func (w *warehouseCheck) isToCome(ctx context.Context, name tailrace.Name) bool {
-	found, err := warehouse.Lookup(ctx, w.pipeline.Store.Pool, name)
+	found, err := warehouse.Lookup(ctx, w.pipeline.Store.Cluster, name)
 	return err == nil && len(found) == 0
 }
 

@@ -31,7 +31,7 @@ func (w *warehouseCheck) tiered() bool {
 func (w *warehouseCheck) checkPolicies(ctx context.Context, p *control.Pipeline) error {
 	ctx, cancel := context.WithTimeout(ctx, finding.Patience)
 	defer cancel()
-	lacking, err := p.Sink.CheckPolicies(ctx, p.Store.Pool)
+	lacking, err := p.Sink.CheckPolicies(ctx, p.Store.Cluster)
 	for _, problem := range lacking {
 		if w.config.Warehouse.Embedded {
 			w.Problem("%v; the embedded engine gets the policy %q and its volume %q from warehouse.cold_storage, when it next starts",
@@ -75,11 +75,11 @@ func (w *warehouseCheck) checkLayouts(ctx context.Context, tables []*table) (err
 	if err := w.checkPolicies(ctx, p); err != nil {
 		return err
 	}
-	pool := chconn.New(p.Store.Place.Warehouse)
+	pool := p.Store.Cluster.Server(p.Store.Pool.Address())
 	defer pool.Close()
 	for i, t := range trials {
 		attempt, cancel := context.WithTimeout(ctx, finding.Patience)
-		err := pool.Exec(attempt, "", "CREATE TEMPORARY TABLE trial_"+strconv.Itoa(i)+" "+p.Store.DDL.Definition(trialTable(t.storage)))
+		err := pool.Exec(attempt, "", "CREATE TEMPORARY TABLE trial_"+strconv.Itoa(i)+" "+trialTable(t.storage).Definition())
 		cancel()
 		switch code := proto.Error(chconn.Code(err)); {
 		case code == proto.ErrAccessDenied:

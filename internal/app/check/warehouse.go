@@ -5,21 +5,17 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"syscall"
 
-	"github.com/ClickHouse/ch-go"
 	"github.com/ClickHouse/ch-go/proto"
 
 	"github.com/tailrace-io/tailrace"
 	"github.com/tailrace-io/tailrace/internal/app/config"
 	"github.com/tailrace-io/tailrace/internal/app/control"
 	"github.com/tailrace-io/tailrace/internal/clickhouse/chconn"
-	"github.com/tailrace-io/tailrace/internal/clickhouse/storage"
 	"github.com/tailrace-io/tailrace/internal/source"
 	"github.com/tailrace-io/tailrace/internal/source/writtensource"
 	"github.com/tailrace-io/tailrace/internal/state/finding"
@@ -30,11 +26,6 @@ import (
 // The oldest long-term release of ClickHouse with all of the statements and settings that the writer uses.
 const oldestMajor, oldestMinor = 24, 3
 
-// privileges are those that the writer needs on its own database, and on each that it fills.
-var privileges = []string{
-	"SELECT", "INSERT", "ALTER TABLE", "CREATE DATABASE", "CREATE TABLE", "CREATE VIEW", "DROP TABLE", "DROP VIEW", "TRUNCATE",
-}
-
 type warehouseCheck struct {
 	*finding.Part
 	config   *config.Config
@@ -44,6 +35,8 @@ type warehouseCheck struct {
 	usable bool
 	// begun names the sources that have progress.
 	begun []string
+	// servers has the addresses of those that answer.
+	servers []string
 }
 
 func (w *warehouseCheck) checkServer(ctx context.Context) {
@@ -58,12 +51,20 @@ func (w *warehouseCheck) checkServer(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, finding.Patience)
 	defer cancel()
 	store := w.pipeline.Store
+	if store.Place.Cluster == "" {
+		w.servers = []string{store.Place.Warehouse.Address}
+	} else if !w.checkCluster(ctx) {
+		return
+	}
 	rows, err := store.Pool.Query(ctx, "SELECT version(), toString(count()) FROM system.settings WHERE name = 'cloud_mode' AND value = '1'")
 	if err != nil {
 		w.Unreachable(store.Place.Warehouse, err)
 		return
 	}
 	w.Summary = "ClickHouse " + rows[0][0] + " at " + store.Place.Warehouse.Address
+	if shape, _ := store.Cluster.Shape(ctx); store.Place.Cluster != "" { // which is known by now
+		w.Summary = fmt.Sprintf("ClickHouse %s, the cluster %s with the shards %v", rows[0][0], store.Place.Cluster, shape.Shards)
+	}
 	if w.config.Warehouse.Embedded {
 		w.Summary = "ClickHouse " + rows[0][0] + ", embedded in " + w.config.DataDir
 	}
@@ -79,7 +80,7 @@ func (w *warehouseCheck) checkServer(ctx context.Context) {
 		return
 	}
 	if rows[0][1] != "0" {
-		w.Problem("ClickHouse Cloud replicates every table, and a replica may not show what was just written; use a single server")
+		w.Problem("ClickHouse Cloud replicates every table, and a replica may not show what was just written; use servers of your own")
 		return
 	}
 	view, err := store.View(ctx, 0)
@@ -90,7 +91,7 @@ func (w *warehouseCheck) checkServer(ctx context.Context) {
 		w.Problem("%v", err)
 		return
 	}
-	if err := warehouse.RefuseLater(ctx, store.Pool, w.config.Name); err != nil {
+	if err := warehouse.RefuseLater(ctx, store.Cluster, w.config.Name); err != nil {
 		w.Problem("%v", err)
 		return
 	}
@@ -153,95 +154,11 @@ func (w *warehouseCheck) checkTables(ctx context.Context, tables []*table) {
 	}
 }
 
-func (w *warehouseCheck) checkGrants(ctx context.Context, tables []*table) error {
-	if w.config.Warehouse.Embedded {
-		return nil
-	}
-	needs := map[string][]string{
-		"system.processes": {"SELECT"}, "system.numbers": {"SELECT"}, chconn.Quote(progress.Database) + ".*": privileges,
-		"ReplacingMergeTree": {"TABLE ENGINE"},
-	}
-	for _, t := range tables {
-		if w.pipeline.Sink.Changelog(t.Target).Enabled {
-			needs["MergeTree"], needs["Merge"] = []string{"TABLE ENGINE"}, []string{"TABLE ENGINE"}
-		}
-		needs[chconn.Quote(t.Target.Database)+".*"] = privileges
-	}
-	if w.tiered() {
-		needs["system.storage_policies"] = []string{"SELECT"}
-	}
-	for _, on := range slices.Sorted(maps.Keys(needs)) {
-		missing, err := w.lacks(ctx, needs[on], on)
-		if proto.Error(chconn.Code(err)) == proto.ErrSyntaxError {
-			w.Warn("this version of ClickHouse has no CHECK GRANT, so the user's privileges were not checked")
-			return nil
-		} else if err != nil {
-			return err
-		}
-		if len(missing) > 0 {
-			w.Problem("the user lacks privileges; run GRANT %s ON %s TO %s", strings.Join(missing, ", "), on,
-				chconn.Quote(w.pipeline.Store.Place.Warehouse.User))
-		}
-	}
-	return w.checkUpkeepGrants(ctx, needs)
-}
-
-// checkUpkeepGrants warns of the privileges that replication can do without, given those that it needs.
-func (w *warehouseCheck) checkUpkeepGrants(ctx context.Context, needs map[string][]string) error {
-	var grants []string
-	wants := map[string][]string{}
-	for _, table := range slices.Concat(storage.SystemTables, []string{"data_skipping_indices", "row_policies"}) {
-		wants["system."+table] = []string{"SELECT"}
-	}
-	for on := range needs {
-		delete(wants, on)
-		if strings.HasSuffix(on, ".*") {
-			wants[on] = []string{"OPTIMIZE"}
-		}
-	}
-	for _, on := range slices.Sorted(maps.Keys(wants)) {
-		missing, err := w.lacks(ctx, wants[on], on)
-		if err != nil {
-			return err
-		} else if len(missing) > 0 {
-			grants = append(grants, missing[0]+" ON "+on)
-		}
-	}
-	if len(grants) > 0 {
-		w.Warn("the user lacks privileges to watch and merge parts, to drop tombstones, or to see your own indexes and row policies; run GRANT %s TO %s", strings.Join(grants, ", "),
-			chconn.Quote(w.pipeline.Store.Place.Warehouse.User))
-	}
-	return nil
-}
-
-// lacks returns those of some privileges that the user does not have, asking once where it has them all.
-func (w *warehouseCheck) lacks(ctx context.Context, wanted []string, on string) ([]string, error) {
-	var result proto.ColUInt8
-	granted := false
-	err := w.pipeline.Store.Pool.Do(ctx, ch.Query{
-		Body: "CHECK GRANT " + strings.Join(wanted, ", ") + " ON " + on, Result: proto.Results{{Data: &result}},
-		OnResult: func(context.Context, proto.Block) error {
-			granted = granted || slices.Contains(result, 1)
-			return nil
-		},
-	})
-	if err != nil || granted {
-		return nil, err
-	} else if len(wanted) == 1 {
-		return wanted, nil
-	}
-	first, err := w.lacks(ctx, wanted[:1], on)
-	if err != nil {
-		return nil, err
-	}
-	rest, err := w.lacks(ctx, wanted[1:], on)
-	return slices.Concat(first, rest), err
-}
-
 // checkDatabases finds those in which a new copy could not be exchanged for the old. Overlay is the embedded engine's default.
 func (w *warehouseCheck) checkDatabases(ctx context.Context, tables []*table) error {
-	rows, err := w.pipeline.Store.Pool.Query(ctx, "SELECT name, engine FROM system.databases WHERE engine NOT IN ('Atomic', 'Overlay') ORDER BY name")
-	for _, row := range rows {
+	rows, err := w.pipeline.Store.Cluster.Query(ctx, "SELECT name, engine FROM system.databases WHERE engine NOT IN ('Atomic', 'Overlay')")
+	slices.SortFunc(rows, slices.Compare)
+	for _, row := range slices.CompactFunc(rows, slices.Equal) {
 		name, kind := row[0], row[1]
 		if name == progress.Database || slices.ContainsFunc(tables, func(t *table) bool { return t.Target.Database == name }) {
 			w.Add(finding.Problem, name, "the database's engine is %s, which cannot exchange two tables at once as a new copy needs; "+
@@ -257,7 +174,7 @@ func (w *warehouseCheck) checkWritten(ctx context.Context, tables []*table) erro
 	for _, t := range tables {
 		inputs = append(inputs, writtensource.InputName(t.Target))
 	}
-	found, err := warehouse.Lookup(ctx, w.pipeline.Store.Pool, inputs...)
+	found, err := warehouse.Lookup(ctx, w.pipeline.Store.Cluster, inputs...)
 	for i, t := range tables {
 		written := slices.ContainsFunc(w.config.Sources, func(s source.Config) bool { return s.Name == t.source && s.Kind == writtensource.Kind })
 		replicated := slices.ContainsFunc(tables, func(other *table) bool { return other.Target == inputs[i] })
@@ -274,7 +191,7 @@ func (w *warehouseCheck) checkNames(ctx context.Context, tables []*table) error 
 	for _, t := range tables {
 		names = append(names, t.Target, warehouse.RowsName(t.Target))
 	}
-	found, err := warehouse.Lookup(ctx, w.pipeline.Store.Pool, names...)
+	found, err := warehouse.Lookup(ctx, w.pipeline.Store.Cluster, names...)
 	for i, name := range names {
 		stamp, exists := found[name]
 		if !exists {

@@ -64,7 +64,9 @@ type Warehouse struct {
 	// None says that there is none: sources feed the outputs, and progress is kept in DataDir.
 	None   bool
 	Server tailrace.Server
-	Fsync  bool
+	// Cluster is the name of its servers in system.clusters, or empty for one server.
+	Cluster string
+	Fsync   bool
 	// Cold is the zero Disk where there is no cold storage.
 	Cold storage.Disk
 	// The rest is for the embedded engine. A port is 0 for any that is free.

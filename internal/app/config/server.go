@@ -19,13 +19,14 @@ func (w *Warehouse) read(v setting.Value) {
 	}
 	found := v.Section(setting.Keys{
 		"fsync":        func(v setting.Value) { w.Fsync = v.Boolean() },
+		"cluster":      func(v setting.Value) { w.Cluster = v.Text() },
 		"cold_storage": func(v setting.Value) { w.Cold = readDisk(v) },
 		"listen":       w.readListen,
 		"users":        w.readUsers,
 	}.WithServer(&w.Server))
 	w.Embedded = !found["url"].Given()
 	if w.Embedded {
-		found.Refuse("the embedded engine has no use for it: add a url, or remove it", "password_file", "tls")
+		found.Refuse("the embedded engine has no use for it: add a url, or remove it", "password_file", "tls", "cluster")
 	} else {
 		found["url"].Endpoint(w.Server, endpoint.ClickHouse)
 		found.Refuse("it is only for the embedded engine: remove it, and set that up on your server", "listen", "users")

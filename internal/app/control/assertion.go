@@ -7,7 +7,6 @@ import (
 
 	"github.com/tailrace-io/tailrace"
 	"github.com/tailrace-io/tailrace/internal/clickhouse/chconn"
-	"github.com/tailrace-io/tailrace/internal/state/progress"
 	"github.com/tailrace-io/tailrace/internal/warehouse/layer"
 )
 
@@ -57,7 +56,7 @@ func (p *Pipeline) addAssertions(ctx context.Context, s *Status) error {
 			continue
 		}
 		switch found, err := p.breach(ctx, status); {
-		case progress.Missing(err): // a build has just taken the view away
+		case chconn.Missing(err): // a build has just taken the view away
 		case err != nil:
 			return fmt.Errorf("read the rows of %s: %w", l.Name, err)
 		case found.rows > 0:

@@ -214,7 +214,7 @@ func (f *forecast) addRewrites(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	calendar, err := warehouse.ReadCalendar(ctx, f.pipeline.Store.Pool)
+	calendar, err := warehouse.ReadCalendar(ctx, f.pipeline.Store.Cluster)
 	if err != nil {
 		return err
 	}

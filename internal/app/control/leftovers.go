@@ -140,7 +140,7 @@ func (p *Pipeline) leftoversOf(stream string, written *warehouse.Recorded, selec
 
 // unrecordedLayers returns the layers that left the configuration under the first release, which forgot them.
 func (p *Pipeline) unrecordedLayers(ctx context.Context, view *progress.View) (all []Leftover, _ error) {
-	views, err := warehouse.Views(ctx, p.Store.Pool, p.Config.Name)
+	views, err := warehouse.Views(ctx, p.Store.Cluster, p.Config.Name)
 	for _, name := range slices.SortedFunc(maps.Keys(views), tailrace.Name.Compare) {
 		if stream := views[name]; layer.IsStream(stream) && view.Get(progress.StreamKey(stream)) == nil && p.Config.Layers.Find(name) == nil {
 			all = append(all, Leftover{Name: name.String(), Kind: "layer", Reason: "it has left the configuration", table: name})

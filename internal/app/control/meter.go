@@ -61,7 +61,7 @@ func (m *Meter) Read(ctx context.Context, view *progress.View) (now Copying, _ e
 		c.active = false
 	}
 	running := sync.OnceValues(func() ([][]string, error) {
-		return m.p.Store.Pool.Query(ctx, "SELECT query, toString(written_rows) FROM system.processes WHERE query_kind = 'Insert'")
+		return m.p.Store.Cluster.Query(ctx, "SELECT query, toString(written_rows) FROM system.processes WHERE query_kind = 'Insert'")
 	})
 	for _, s := range m.p.Sources {
 		stream, err := m.stream(view, s)

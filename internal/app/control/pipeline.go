@@ -111,7 +111,7 @@ func (p *Pipeline) openStore() (_ *progress.Store, err error) {
 	if p.Engine != nil {
 		server = p.Engine.Server()
 	}
-	place := progress.Place{NoFsync: !c.Warehouse.Fsync}
+	place := progress.Place{Cluster: c.Warehouse.Cluster, NoFsync: !c.Warehouse.Fsync}
 	if place.Warehouse, err = endpoint.Parse(server, endpoint.ClickHouse); err != nil {
 		return nil, fmt.Errorf("warehouse: %w", err)
 	}

@@ -49,7 +49,7 @@ func (p *Pipeline) belongings(ctx context.Context) (b Belongings, err error) {
 	if p.direct() {
 		return b, nil
 	}
-	b.Objects, b.Databases, err = warehouse.Inventory(ctx, p.Store.Pool, p.Config.Name)
+	b.Objects, b.Databases, err = warehouse.Inventory(ctx, p.Store.Cluster, p.Config.Name)
 	return b, err
 }
 
@@ -71,8 +71,13 @@ func (p *Pipeline) keepMemory(ctx context.Context) ([]string, error) {
 // Reset drops what the pipeline has in the warehouse, unless confirm returns an error, and returns what that was. It
 // holds the lease meanwhile, so that no run can start.
 func (p *Pipeline) Reset(ctx context.Context, confirm func(Belongings) error) (Belongings, error) {
-	if b, err := p.belongings(ctx); err != nil || b.Empty() {
+	p.Store.AllowReset()
+	if b, err := p.belongings(ctx); err != nil {
 		return b, err
+	} else if b.Empty() && p.direct() {
+		return b, nil
+	} else if b.Empty() {
+		return b, p.Store.Cluster.Forget(ctx)
 	}
 	if err := p.Store.Acquire(ctx, false); errors.Is(err, progress.ErrRunning) {
 		return Belongings{}, fmt.Errorf("pipeline %q is running; end it first with tailrace stop", p.Config.Name)
@@ -103,7 +108,7 @@ func (p *Pipeline) Reset(ctx context.Context, confirm func(Belongings) error) (B
 		return b, err
 	}
 	// Someone may have put a table into a database while the question was open.
-	_, empty, err := warehouse.Inventory(ctx, p.Store.Pool, p.Config.Name)
+	_, empty, err := warehouse.Inventory(ctx, p.Store.Cluster, p.Config.Name)
 	if err != nil {
 		return b, err
 	}
@@ -113,5 +118,5 @@ func (p *Pipeline) Reset(ctx context.Context, confirm func(Belongings) error) (B
 			return b, fmt.Errorf("drop the database %s: %w", name, err)
 		}
 	}
-	return b, nil
+	return b, p.Store.Cluster.Forget(ctx)
 }

@@ -64,7 +64,7 @@ func (p *Pipeline) Write(ctx context.Context, st *dml.Statement, data string) (W
 }
 
 func (p *Pipeline) whyNotWritten(ctx context.Context, name tailrace.Name) error {
-	found, err := warehouse.Lookup(ctx, p.Store.Pool, name)
+	found, err := warehouse.Lookup(ctx, p.Store.Cluster, name)
 	switch stamp := found[name]; {
 	case err != nil:
 		return err

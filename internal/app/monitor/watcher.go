@@ -96,7 +96,7 @@ func newWatcher(ctx context.Context, p *control.Pipeline, past *history) *watche
 			if p.Config.Warehouse.None {
 				return survey{at: time.Now()}, nil
 			}
-			report, err := storage.Survey(ctx, p.Store.Pool, p.Config.Name)
+			report, err := storage.Survey(ctx, p.Store.Cluster, p.Config.Name)
 			if err != nil {
 				return survey{}, err
 			}

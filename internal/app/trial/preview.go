@@ -83,7 +83,7 @@ func findInputs(ctx context.Context, p *control.Pipeline, layers layer.Graph, st
 					"or have the pipeline copy it first, or use tailrace test", l.Name, name)
 			}
 			all[name] = &tailrace.Schema{Name: name, Origin: name, Columns: stored[name].Schema.Columns, Key: stored[name].Schema.Key}
-			inputs = append(inputs, func(t *layer.Trial) error { return stored[name].Scan(ctx, p.Store.Pool, t.Uses(all[name]), t.Apply) })
+			inputs = append(inputs, func(t *layer.Trial) error { return stored[name].Scan(ctx, p.Store.Cluster, t.Uses(all[name]), t.Apply) })
 		}
 	}
 	return all, inputs, nil

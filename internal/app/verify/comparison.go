@@ -113,7 +113,7 @@ func (c *comparison) prepare(ctx context.Context, inHouse bool) (err error) {
 	if err := c.expiry.advance(ctx, c.Store.Pool); err != nil {
 		return err
 	}
-	if c.calendar, err = warehouse.ReadCalendar(ctx, c.Store.Pool); err != nil {
+	if c.calendar, err = warehouse.ReadCalendar(ctx, c.Store.Cluster); err != nil {
 		return err
 	}
 	storedTypes, err := c.checkViewColumns(ctx)

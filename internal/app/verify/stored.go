@@ -52,6 +52,8 @@ func (v *Verifier) query(ctx context.Context, expressions []string, from string,
 	return err
 }
 
+func (c *comparison) liveRows() string { return c.storage.AllLiveRows(c.Store.Cluster) }
+
 // storedForms returns the expressions for a row's key and form. A value in a column that the member lacks is named
 // at the end of the form, which then matches no row of the source.
 func (c *comparison) storedForms() (key, form string) {
@@ -71,7 +73,7 @@ func (c *comparison) storedSums(ctx context.Context) (*sums, error) {
 	all := new(sums)
 	key, form := c.storedForms()
 	from := fmt.Sprintf("(SELECT %s AS `$bucket`, %s AS `$digest` FROM %s) GROUP BY `$bucket`",
-		c.split.stored(key), storedDigest(form), c.storage.LiveRows())
+		c.split.stored(key), storedDigest(form), c.liveRows())
 	return all, c.query(ctx, []string{"`$bucket`", "count()", "sum(`$digest`)"}, from, func(values [][]byte) error {
 		bucket := &all[number(values[0])%buckets]
 		bucket.rows, bucket.digests = number(values[1]), number(values[2])
@@ -85,7 +87,7 @@ func (c *comparison) storedDigests(ctx context.Context, chosen []int, each func(
 	if c.split.by != nil {
 		filter = strings.Join(c.split.ranges(chconn.Quote(c.split.by.Stored), chosen), " OR ")
 	}
-	return c.query(ctx, []string{key, storedDigest(form)}, c.storage.LiveRows()+" AND ("+filter+")", func(values [][]byte) error {
+	return c.query(ctx, []string{key, storedDigest(form)}, c.liveRows()+" AND ("+filter+")", func(values [][]byte) error {
 		return each(values[0], number(values[1]))
 	})
 }
@@ -95,7 +97,7 @@ func (c *comparison) storedRows(ctx context.Context, keys []string, cells [][][]
 	each func(key, form []byte, live bool, version uint64),
 ) error {
 	key, form := c.storedForms()
-	from := fmt.Sprintf("%s FINAL WHERE %s AND %s IN (%s)", chconn.QuoteName(c.storage.Table), c.storage.Filter(), key,
+	from := fmt.Sprintf("%s FINAL WHERE %s AND %s IN (%s)", c.Store.Cluster.Whole(c.storage.Table), c.storage.Filter(), key,
 		chconn.List(keys, func(key string) string { return fmt.Sprintf("x'%x'", key) }))
 	if first := c.key; len(first) > 0 && len(cells) == len(keys) && first[0].Raw == "" && !first[0].float() && !first[0].AsText {
 		from += " AND " + c.storedAmong(first[0], cells)

@@ -120,10 +120,10 @@ func (c *comparison) checkViewRows(ctx context.Context) error {
 	if c.storage.Member != "" {
 		view += " AND " + c.storage.Filter()
 	}
-	equal := sum(func(c *column) string { return c.Name }, view) + " = " + sum(func(c *column) string { return c.Stored }, c.storage.LiveRows())
-	// A server that cannot share the snapshot is believed only while nothing is written.
-	mark := fmt.Sprintf("if((SELECT count() FROM system.settings WHERE name = '%s') > 0, 0, (SELECT max(%s) FROM %s))",
-		sharedSnapshot, warehouse.VersionColumn, chconn.QuoteName(c.storage.Table))
+	equal := sum(func(c *column) string { return c.Name }, view) + " = " + sum(func(c *column) string { return c.Stored }, c.liveRows())
+	// Servers that cannot share the snapshot are believed only while nothing is written.
+	mark := fmt.Sprintf("if((SELECT count() FROM system.settings WHERE name = '%s' AND %t) > 0, 0, (SELECT max(%s) FROM %s))",
+		sharedSnapshot, c.Store.Cluster.Name() == "", warehouse.VersionColumn, c.Store.Cluster.Whole(c.storage.Table))
 	var marks []string
 	for range 3 {
 		same := false

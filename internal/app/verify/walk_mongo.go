@@ -77,7 +77,7 @@ func (d *documents) compareNext(ctx context.Context, at *place) error {
 	}
 	stored, began := map[string]bool{}, time.Now()
 	for keys := range batches(slices.Sorted(maps.Keys(b.of))) {
-		rows, err := d.storage.LookUp(ctx, d.Store.Pool, keys)
+		rows, err := d.storage.LookUp(ctx, d.Store.Cluster, keys)
 		if err != nil {
 			return err
 		}
@@ -103,7 +103,7 @@ func (d *documents) compareNext(ctx context.Context, at *place) error {
 }
 
 func (d *documents) storedKeys() (key, from string) {
-	return chconn.Quote(d.storage.Columns()[0].Stored), d.storage.LiveRows()
+	return chconn.Quote(d.storage.Columns()[0].Stored), d.storage.AllLiveRows(d.Store.Cluster)
 }
 
 func (d *documents) findExtra(ctx context.Context, keys []string) error {

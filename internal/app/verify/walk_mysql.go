@@ -61,7 +61,7 @@ func (c *comparison) checkSize(ctx context.Context) error {
 	if c.walk.pace.perSecond > 0 {
 		rate = min(rate, c.walk.pace.perSecond)
 	}
-	return c.query(ctx, []string{"count()"}, c.storage.LiveRows(), func(values [][]byte) error {
+	return c.query(ctx, []string{"count()"}, c.liveRows(), func(values [][]byte) error {
 		if float64(number(values[0])) <= longest.Seconds()*float64(rate) {
 			return nil
 		}
@@ -111,7 +111,7 @@ func (c *comparison) takeRange(ctx context.Context, b *balances, after, through 
 	})
 	key, form := c.storedForms()
 	most := len(b.of) + maxDifferences
-	return c.query(ctx, []string{key, storedDigest(form)}, c.storage.LiveRows()+" AND "+order.Between(after, through), func(values [][]byte) error {
+	return c.query(ctx, []string{key, storedDigest(form)}, c.liveRows()+" AND "+order.Between(after, through), func(values [][]byte) error {
 		b.takeStored(values[0], number(values[1]))
 		if len(b.of) > most {
 			return errEnough
@@ -136,7 +136,7 @@ func (c *comparison) takeKeys(ctx context.Context, b *balances) error {
 
 func (c *comparison) storedKeys() (key, from string) {
 	key, _ = c.storedForms()
-	return key, c.storage.LiveRows()
+	return key, c.liveRows()
 }
 
 func (c *comparison) findExtra(ctx context.Context, keys []string) error {

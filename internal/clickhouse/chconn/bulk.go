@@ -3,6 +3,7 @@ package chconn
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/ClickHouse/ch-go"
 	"github.com/ClickHouse/ch-go/proto"
@@ -19,7 +20,7 @@ func (p *Pool) Do(ctx context.Context, q ch.Query) error {
 			return err
 		}
 		server := c.ServerInfo()
-		q.QueryID, q.Settings = id, settingsFor(server.Major, server.Minor, q.Settings)
+		q.QueryID, q.Settings = id, settingsFor(server.Major, server.Minor, slices.Concat(c.Settings, q.Settings))
 		disarm := context.AfterFunc(ctx, c.socket.close)
 		err = c.Do(ctx, q)
 		if intact := disarm(); err == nil && intact {
@@ -46,7 +47,7 @@ func (p *Pool) take(ctx context.Context) (*bulkConn, error) {
 func (p *Pool) give(c *bulkConn) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.closed.Load() || len(p.idle) >= maxIdle {
+	if p.closed.Load() || len(p.idle) >= maxIdle || p.route != nil && c.Address != p.routed {
 		c.socket.close()
 		return
 	}

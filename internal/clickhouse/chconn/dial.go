@@ -26,8 +26,8 @@ const (
 // bulkConn is a connection of ch-go's.
 type bulkConn struct {
 	*ch.Client
-	address string
-	socket  *socket
+	Route
+	socket *socket
 }
 
 // dialError says that no query was sent.
@@ -37,6 +37,9 @@ type dialError struct {
 }
 
 func (e *dialError) Error() string {
+	if e.address == "" {
+		return e.cause.Error()
+	}
 	return fmt.Sprintf("connect to ClickHouse at %s: %v", e.address, e.cause)
 }
 
@@ -44,9 +47,12 @@ func (e *dialError) Unwrap() error { return e.cause }
 
 // dial connects to the first address that answers.
 func (p *Pool) dial(ctx context.Context) (*bulkConn, error) {
+	if p.route != nil {
+		return p.dialRouted(ctx)
+	}
 	var failures error
 	for address := range strings.SplitSeq(p.to.Address, ",") {
-		c, err := p.dialBulk(ctx, address)
+		c, err := p.dialBulk(ctx, Route{Address: address})
 		if err == nil {
 			return c, nil
 		}
@@ -59,14 +65,33 @@ func (p *Pool) dial(ctx context.Context) (*bulkConn, error) {
 	return nil, failures
 }
 
-func (p *Pool) dialBulk(ctx context.Context, address string) (*bulkConn, error) {
+func (p *Pool) dialRouted(ctx context.Context) (*bulkConn, error) {
+	route, err := p.route(ctx)
+	if err != nil {
+		return nil, &dialError{cause: err}
+	}
+	p.mu.Lock()
+	moved := p.routed != "" && p.routed != route.Address
+	p.routed = route.Address
+	p.mu.Unlock()
+	if moved {
+		p.DropIdle()
+	}
+	c, err := p.dialBulk(ctx, route)
+	if err != nil {
+		return nil, &dialError{route.Address, plain(err)}
+	}
+	return c, nil
+}
+
+func (p *Pool) dialBulk(ctx context.Context, route Route) (*bulkConn, error) {
 	password, err := p.to.Password()
 	if err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
-	s, err := p.dialSocket(ctx, address)
+	s, err := p.dialSocket(ctx, route.Address)
 	if err != nil {
 		return nil, err
 	}
@@ -76,20 +101,22 @@ func (p *Pool) dialBulk(ctx context.Context, address string) (*bulkConn, error) 
 	}
 	defer context.AfterFunc(ctx, s.close)()
 	client, err := ch.Connect(ctx, s.Conn, options)
-	if err == nil && address != p.to.Address {
+	if err == nil && p.route == nil && route.Address != p.to.Address {
 		err = p.checkIdentity(ctx, client)
 	}
 	if err != nil {
 		s.close()
 		return nil, err
 	}
-	return &bulkConn{client, address, s}, nil
+	return &bulkConn{client, route, s}, nil
 }
+
+// Identity is an expression that tells a server from any other. The embedded engine has no UUID.
+const Identity = "if(empty(serverUUID()), concat(hostName(), ':', toString(tcpPort())), toString(serverUUID()))"
 
 // checkIdentity returns an error unless a connection leads to the server that the pool first reached.
 func (p *Pool) checkIdentity(ctx context.Context, client *ch.Client) error {
-	// The embedded engine has no UUID.
-	const query = "SELECT if(empty(serverUUID()), concat(hostName(), ':', toString(tcpPort())), toString(serverUUID())) SETTINGS offset = 0"
+	const query = "SELECT " + Identity + " SETTINGS offset = 0"
 	var identity proto.ColStr
 	if err := client.Do(ctx, ch.Query{Body: query, Result: proto.Results{{Data: &identity}}}); err != nil {
 		return err
@@ -99,7 +126,7 @@ func (p *Pool) checkIdentity(ctx context.Context, client *ch.Client) error {
 	found := identity.Row(0)
 	p.identity.CompareAndSwap(nil, &found)
 	if *p.identity.Load() != found {
-		return errors.New("it is another server than was reached before; all addresses of the URL must lead to one")
+		return errors.New("it is another server than was reached before; all addresses of the URL must lead to one, unless warehouse.cluster is set")
 	}
 	return nil
 }
@@ -124,15 +151,15 @@ func (p *Pool) dialStatements(ctx context.Context, _ int, shared *clickhouse.Opt
 	first.socket.close()
 	options, server := *shared, first.ServerInfo()
 	options.Settings = clickhouse.Settings{}
-	for _, setting := range settingsFor(server.Major, server.Minor, nil) {
+	for _, setting := range settingsFor(server.Major, server.Minor, first.Settings) {
 		options.Settings[setting.Key] = setting.Value
 	}
 	if !first.socket.isLoopback() {
 		options.Compression = &clickhouse.Compression{Method: clickhouse.CompressionLZ4}
 	}
-	result, err = p.handshake(ctx, first.address, &options, dial)
+	result, err = p.handshake(ctx, first.Address, &options, dial)
 	if err != nil {
-		return result, &dialError{first.address, plain(err)}
+		return result, &dialError{first.Address, plain(err)}
 	}
 	return result, nil
 }

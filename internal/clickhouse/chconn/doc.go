@@ -7,5 +7,5 @@
 // convert ours. It lends no connection, so those of ch-go are kept here.
 //
 // A URL may have several addresses, which are tried in order. They must all lead to one server: progress that is read
-// from one says nothing of the rows on another.
+// from one says nothing of the rows on another. Package cluster chooses among several servers, through [NewRouted].
 package chconn

@@ -3,9 +3,12 @@ package chconn
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/ClickHouse/ch-go/proto"
 	"github.com/ClickHouse/clickhouse-go/v2"
+
+	"github.com/tailrace-io/tailrace/internal/base/retry"
 )
 
 // ErrHeld says that someone else holds a lock.
@@ -16,6 +19,19 @@ var ErrHeld = errors.New("the lock is held")
 type Lock struct {
 	release context.CancelFunc
 	lost    chan struct{}
+}
+
+// Lock waits for the lock with an id. The context bounds only the waiting.
+func (p *Pool) Lock(ctx context.Context, id string) (*Lock, error) {
+	for {
+		lock, err := p.TryLock(ctx, id)
+		if !errors.Is(err, ErrHeld) {
+			return lock, err
+		}
+		if err := retry.Sleep(ctx, 50*time.Millisecond); err != nil {
+			return nil, err
+		}
+	}
 }
 
 // TryLock takes the lock with the given id, or returns ErrHeld. The context bounds only the taking.

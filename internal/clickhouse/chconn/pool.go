@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/ClickHouse/ch-go"
+	"github.com/ClickHouse/ch-go/proto"
 	"github.com/ClickHouse/clickhouse-go/v2"
 	"golang.org/x/time/rate"
 
@@ -29,12 +30,16 @@ type Pool struct {
 	viewsFailed rate.Sometimes
 	// identity tells the server from others, where it has several addresses.
 	identity atomic.Pointer[string]
-	closed   atomic.Bool
+	// route, where it is set, takes the place of the addresses.
+	route  func(context.Context) (Route, error)
+	closed atomic.Bool
 
 	mu sync.Mutex
 	// statements is nil until it is needed.
 	statements clickhouse.Conn
 	idle       []*bulkConn
+	// routed is the address that route last gave.
+	routed string
 }
 
 // New returns a pool for a server.
@@ -42,13 +47,37 @@ func New(to endpoint.Endpoint) *Pool {
 	return &Pool{to: to, viewsFailed: rate.Sometimes{Interval: time.Minute}}
 }
 
+// Route is where a new connection goes, and the settings that it has beside the usual ones.
+type Route struct {
+	Address  string
+	Settings []ch.Setting
+}
+
+// NewRouted returns a pool that asks before each new connection. It keeps none to an address that it has left.
+func NewRouted(to endpoint.Endpoint, route func(context.Context) (Route, error)) *Pool {
+	p := New(to)
+	p.route = route
+	return p
+}
+
+// Address returns where the pool's connections go. A routed pool has none before its first.
+func (p *Pool) Address() string {
+	if p.route == nil {
+		return p.to.Address
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.routed
+}
+
 // Close closes the idle connections, and the others as they come back.
 func (p *Pool) Close() {
 	p.closed.Store(true)
-	p.dropIdle()
+	p.DropIdle()
 }
 
-func (p *Pool) dropIdle() {
+// DropIdle closes the connections that are not in use.
+func (p *Pool) DropIdle() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, c := range p.idle {
@@ -80,8 +109,8 @@ func (p *Pool) supervise(ctx context.Context, id string, run func(ctx context.Co
 	case Code(err) != 0 || errors.Is(err, errCut):
 		return err
 	}
-	p.dropIdle() // they most likely went the same way
-	return fmt.Errorf("the connection to ClickHouse at %s was lost: %w", p.to.Address, err)
+	p.DropIdle() // they most likely went the same way
+	return fmt.Errorf("the connection to ClickHouse at %s was lost: %w", p.Address(), err)
 }
 
 // watch cancels a query that the server twice in a row does not list. A deadline would not do, since an ALTER may
@@ -100,8 +129,8 @@ func (p *Pool) watch(ctx context.Context, id string, cancel context.CancelCauseF
 			return
 		}
 	}
-	p.dropIdle()
-	cancel(fmt.Errorf("ClickHouse at %s has stopped answering", p.to.Address))
+	p.DropIdle()
+	cancel(fmt.Errorf("ClickHouse at %s has stopped answering", p.Address()))
 }
 
 // Running reports whether a query with the given id is running.
@@ -124,6 +153,12 @@ func Code(err error) int {
 		return e.Code
 	}
 	return 0
+}
+
+// Missing reports whether an error says that a table or its database does not exist.
+func Missing(err error) bool {
+	code := proto.Error(Code(err))
+	return code == proto.ErrUnknownTable || code == proto.ErrUnknownDatabase
 }
 
 // plain strips an exception of what the driver wraps it in.

@@ -53,8 +53,10 @@ var settings = []ch.Setting{
 var since = map[string]int{
 	"date_time_64_output_format_cut_trailing_zeros_align_to_groups_of_thousands": 2410,
 	"enable_shared_storage_snapshot_in_query":                                    2506,
-	"send_profile_events": 2511,
-	"deduplicate_insert":  2602,
+	"lightweight_deletes_sync":                                                   2404,
+	"enable_parallel_replicas":                                                   2410,
+	"send_profile_events":                                                        2511,
+	"deduplicate_insert":                                                         2602,
 }
 
 // settingsFor returns the usual settings and then a query's own, but for those that a release does not have.

@@ -69,7 +69,7 @@ func texts(cells []any) []string {
 func (p *Pool) statement(ctx context.Context, id string, own clickhouse.Settings, run func(context.Context, clickhouse.Conn) error) error {
 	defer func() {
 		if p.closed.Load() {
-			p.dropIdle()
+			p.DropIdle()
 		}
 	}()
 	return p.supervise(ctx, id, func(ctx context.Context, id string) error {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/tailrace-io/tailrace"
 	"github.com/tailrace-io/tailrace/internal/clickhouse/chconn"
+	"github.com/tailrace-io/tailrace/internal/clickhouse/cluster"
 )
 
 // Table describes a table of the MergeTree family. Its texts are SQL, but for Comment, and an empty one is left out.
@@ -21,16 +22,35 @@ type Table struct {
 	Comment                   string
 	// As, in the place of Columns, is a query that gives both those and the rows.
 	As string
+	// Like, in the place of all but Comment, is a table whose definition it takes.
+	Like tailrace.Name
+	// Scratch says that it is not worth replicating, since whoever misses it makes it again.
+	Scratch bool
 }
 
-// Definition returns what follows the name in a CREATE TABLE.
-func (Server) Definition(t Table) string {
-	engine := "MergeTree"
-	if t.Replacing {
-		engine = "ReplacingMergeTree"
+// Definition returns what follows the name in a CREATE TABLE, on one server.
+func (t Table) Definition() string { return t.definition("") }
+
+func (t Table) replicatedDefinition() string {
+	settings := Settings{"replicated_deduplication_window": "0"} // since two equal inserts may both count
+	maps.Copy(settings, t.Settings)
+	t.Settings = settings
+	return t.definition("Replicated", chconn.Literal(cluster.TablePaths+"{uuid}"), "'{replica}'")
+}
+
+func (t Table) definition(engine string, arguments ...string) string {
+	if t.Like != (tailrace.Name{}) {
+		return "AS " + chconn.QuoteName(t.Like) + " COMMENT " + chconn.Literal(t.Comment)
 	}
+	if t.Replacing {
+		engine += "Replacing"
+	}
+	engine += "MergeTree"
 	if t.Version != "" {
-		engine += "(" + t.Version + ")"
+		arguments = append(arguments, t.Version)
+	}
+	if len(arguments) > 0 {
+		engine += "(" + strings.Join(arguments, ", ") + ")"
 	}
 	definition := "ENGINE = " + engine
 	if t.Columns != "" {

@@ -11,7 +11,7 @@ func TestDefinition(t *testing.T) {
 			Settings: Settings{"b": "'x'", "a": "1"}, Comment: "it's",
 		},
 	} {
-		if got := (Server{}).Definition(table); got != want {
+		if got := table.Definition(); got != want {
 			t.Errorf("got  %s\nwant %s", got, want)
 		}
 	}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/tailrace-io/tailrace"
 	"github.com/tailrace-io/tailrace/internal/clickhouse/chconn"
+	"github.com/tailrace-io/tailrace/internal/clickhouse/cluster"
 )
 
 // surveyTimeout bounds a whole survey.
@@ -69,6 +70,8 @@ func addUsage(all []Usage, u Usage) []Usage {
 // survey is a report in the making.
 type survey struct {
 	*Report
+	cluster *cluster.Cluster
+	// pool is that of the shard which is being surveyed.
 	pool *chconn.Pool
 	// patience is how long a merge or a move may wait.
 	patience time.Duration
@@ -95,8 +98,8 @@ type pile struct {
 
 // Survey reports on a pipeline's tables, and on its progress. It reads the server's own lists and one row from each
 // disk other than the default, and ends within 20 seconds whatever state those are in.
-func Survey(ctx context.Context, pool *chconn.Pool, pipeline string) (*Report, error) {
-	return (&survey{pool: pool, patience: usualPatience}).run(ctx, pipeline)
+func Survey(ctx context.Context, c *cluster.Cluster, pipeline string) (*Report, error) {
+	return (&survey{cluster: c, patience: usualPatience}).run(ctx, pipeline)
 }
 
 func (s *survey) run(ctx context.Context, pipeline string) (*Report, error) {
@@ -105,9 +108,7 @@ func (s *survey) run(ctx context.Context, pipeline string) (*Report, error) {
 	s.Report = &Report{Tables: []Table{}, Volumes: []Usage{}, Warnings: []Warning{}}
 	err := s.listTables(ctx, pipeline)
 	if err == nil && len(s.Tables) > 0 {
-		if err = s.listParts(ctx); err == nil {
-			err = s.diagnose(ctx)
-		}
+		err = s.cluster.InTurn(ctx, func(shard *cluster.Shard) error { return s.addShard(ctx, shard) })
 	}
 	if proto.Error(chconn.Code(err)) == proto.ErrAccessDenied {
 		return nil, fmt.Errorf("survey the storage: %w; tailrace check lists the grants", err)
@@ -117,11 +118,24 @@ func (s *survey) run(ctx context.Context, pipeline string) (*Report, error) {
 	return s.Report, nil
 }
 
+func (s *survey) addShard(ctx context.Context, shard *cluster.Shard) error {
+	s.pool, s.piles = shard.Pool, nil
+	earlier := len(s.Warnings)
+	if err := s.listParts(ctx); err != nil {
+		return err
+	}
+	err := s.diagnose(ctx)
+	for i := earlier; i < len(s.Warnings) && s.cluster.Name() != ""; i++ {
+		s.Warnings[i].Cause = "at " + shard.Address() + ": " + s.Warnings[i].Cause
+	}
+	return err
+}
+
 // SystemTables are those of the server's lists that a survey reads.
 var SystemTables = []string{"parts", "storage_policies", "merges", "moves", "mutations", "detached_parts", "errors"}
 
 func (s *survey) listTables(ctx context.Context, pipeline string) error {
-	rows, err := s.pool.Query(ctx, "SELECT database, name, storage_policy, JSONExtractString(comment, 'of') FROM system.tables "+
+	rows, err := s.cluster.First().Query(ctx, "SELECT database, name, storage_policy, JSONExtractString(comment, 'of') FROM system.tables "+
 		"WHERE database NOT IN ('system', 'information_schema', 'INFORMATION_SCHEMA') AND endsWith(engine, 'MergeTree') AND "+
 		"(JSONExtractString(comment, 'pipeline') = "+chconn.Literal(pipeline)+" OR (database, name) = ('tailrace', 'progress'))")
 	var databases []string

@@ -8,6 +8,7 @@ import (
 
 	"github.com/tailrace-io/tailrace"
 	"github.com/tailrace-io/tailrace/internal/clickhouse/chconn"
+	"github.com/tailrace-io/tailrace/internal/clickhouse/chddl"
 	"github.com/tailrace-io/tailrace/internal/state/progress"
 	"github.com/tailrace-io/tailrace/internal/warehouse"
 )
@@ -78,18 +79,19 @@ func (s fileShelf) compact(ctx context.Context) error {
 
 // compact writes the table anew, since a merge would leave the old parts on disk. That takes in every stream's records.
 func (l *tableShelf) compact(ctx context.Context) error {
-	table, spare := chconn.QuoteName(l.table), chconn.QuoteName(ownTable("failures", l.store.Pipeline, "spare"))
-	if _, err := l.store.Pool.Query(ctx, "SELECT '' FROM "+table+" LIMIT 0"); progress.Missing(err) { // nothing has ever failed
+	table, spare, ddl := chconn.QuoteName(l.table), ownTable("failures", l.store.Pipeline, "spare"), l.store.DDL.First()
+	if _, err := ddl.Query(ctx, "SELECT '' FROM "+table+" LIMIT 0"); chconn.Missing(err) { // nothing has ever failed
 		return nil
 	}
-	drop := "DROP TABLE IF EXISTS " + spare + " SYNC"
-	for _, statement := range []string{
-		drop, fmt.Sprintf("CREATE TABLE %s AS %s", spare, table), fmt.Sprintf("INSERT INTO %s SELECT * FROM %s FINAL", spare, table),
-		fmt.Sprintf("EXCHANGE TABLES %s AND %s", spare, table), drop,
-	} {
-		if err := l.store.DDL.Exec(ctx, statement); err != nil {
-			return fmt.Errorf("compact the failure log: %w", err)
-		}
+	err := ddl.DropSync(ctx, spare)
+	if err == nil {
+		err = create(ctx, l.store, chddl.Refuse, spare, chddl.Table{Like: l.table})
 	}
-	return nil
+	if err == nil {
+		err = ddl.Exec(ctx, fmt.Sprintf("INSERT INTO %s SELECT * FROM %s FINAL", chconn.QuoteName(spare), table), chddl.Exchange(spare, l.table))
+	}
+	if err != nil {
+		return fmt.Errorf("compact the failure log: %w", err)
+	}
+	return ddl.DropSync(ctx, spare)
 }

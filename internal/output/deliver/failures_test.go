@@ -37,7 +37,7 @@ func TestARefusedRecordIsLoggedOnceAndRetried(t *testing.T) {
 	if s.store.Pool == nil {
 		return
 	}
-	objects, _, err := warehouse.Inventory(t.Context(), s.store.Pool, t.Name())
+	objects, _, err := warehouse.Inventory(t.Context(), s.store.Cluster, t.Name())
 	s.equal("what reset would drop", fmt.Sprint(objects, err), fmt.Sprint([]tailrace.Name{ownTable("failures", t.Name())}, nil))
 }
 

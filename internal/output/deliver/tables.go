@@ -17,10 +17,10 @@ func ownTable(kind string, owner ...any) tailrace.Name {
 	return tailrace.Name{Database: progress.Database, Table: kind + "_" + progress.Digest(owner...)}
 }
 
-// create makes a table with the stamp by which reset finds it.
-func create(ctx context.Context, store *progress.Store, how string, table tailrace.Name, definition chddl.Table) error {
+// create makes a table on the first shard, with the stamp by which reset finds it.
+func create(ctx context.Context, store *progress.Store, mode chddl.Mode, table tailrace.Name, definition chddl.Table) error {
 	definition.Settings, definition.Comment = store.DDL.Settings(), warehouse.Stamp{Format: format, Pipeline: store.Pipeline}.String()
-	return store.DDL.Exec(ctx, how+" "+chconn.QuoteName(table)+" "+store.DDL.Definition(definition))
+	return store.DDL.First().Create(ctx, mode, table, definition)
 }
 
 // tableShelf is one stream's part of its pipeline's table of failures in the warehouse.
@@ -35,7 +35,7 @@ func (*tableShelf) close() {}
 
 func (l *tableShelf) put(ctx context.Context, revision uint64, failures []Failure) error {
 	if !l.made {
-		if err := create(ctx, l.store, "CREATE TABLE IF NOT EXISTS", l.table, chddl.Table{
+		if err := create(ctx, l.store, chddl.Keep, l.table, chddl.Table{
 			Columns: "stream String, `table` String, version UInt64, revision UInt64, format UInt16, op String, row String, " +
 				"reason String, key String, record String, time DateTime64(3, 'UTC') DEFAULT now64(3)",
 			Replacing: true, Version: "revision", OrderBy: "(stream, `table`, version)",
@@ -91,7 +91,7 @@ func (l *tableShelf) list(ctx context.Context, only failureFilter, whole bool) (
 	rows, err := l.store.Pool.Query(ctx, fmt.Sprintf("SELECT `table`, toString(version), toString(format), op, row, reason, key, %s, "+
 		"toString(toUnixTimestamp64Milli(time)), toString(length(record)) FROM %s FINAL WHERE stream = %s AND %s ORDER BY `table`, version",
 		record, chconn.QuoteName(l.table), chconn.Literal(l.stream), only.sql()))
-	if err != nil && !progress.Missing(err) {
+	if err != nil && !chconn.Missing(err) {
 		return nil, fmt.Errorf("read the failure log: %w", err)
 	}
 	failures := make([]Failure, len(rows))
@@ -122,13 +122,13 @@ type tableLedger struct {
 func (tableLedger) close() {}
 
 func (l tableLedger) begin(ctx context.Context, _ uint64) error {
-	return create(ctx, l.store, "CREATE OR REPLACE TABLE", l.table, chddl.Table{Columns: "key String, kind UInt8, data String, at UInt64", OrderBy: "key"})
+	return create(ctx, l.store, chddl.Replace, l.table, chddl.Table{Columns: "key String, kind UInt8, data String, at UInt64", OrderBy: "key"})
 }
 
 func (l tableLedger) write(ctx context.Context, n *notes) error {
 	err := l.store.Pool.Insert(ctx, l.table,
 		chconn.Strings("key", n.keys...), chconn.Numbers("kind", n.kinds...), chconn.Strings("data", n.data...), chconn.Numbers("at", n.at...))
-	if progress.Missing(err) {
+	if chconn.Missing(err) {
 		return nil
 	}
 	return err
@@ -137,7 +137,7 @@ func (l tableLedger) write(ctx context.Context, n *notes) error {
 func (l tableLedger) schemas(ctx context.Context) (schemas []string, _ error) {
 	rows, err := l.store.Pool.Query(ctx, fmt.Sprintf("SELECT argMax(data, at) FROM %s WHERE kind = %d GROUP BY key ORDER BY key",
 		chconn.QuoteName(l.table), noteSchema))
-	if progress.Missing(err) {
+	if chconn.Missing(err) {
 		return nil, nil
 	}
 	for _, row := range rows {

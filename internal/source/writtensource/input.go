@@ -2,6 +2,7 @@ package writtensource
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -127,8 +128,16 @@ func findObjects(ctx context.Context, store *progress.Store, source string, name
 	return found, own, err
 }
 
+// ErrReplicas refuses written tables where an insert that is under way on one replica cannot be seen from another.
+var ErrReplicas = errors.New("written tables cannot be kept on a cluster with replicas; declare them in a pipeline on a cluster without any")
+
 // makeInput creates a table's input, or gives the one that exists the schema's columns.
 func (r *reader) makeInput(ctx context.Context, s *tailrace.Schema, exists bool) error {
+	if shape, err := r.store.Cluster.Shape(ctx); err != nil {
+		return err
+	} else if shape.Replicated {
+		return ErrReplicas
+	}
 	var columns, commands []string
 	place := "FIRST"
 	for i, c := range s.Columns {
@@ -141,18 +150,19 @@ func (r *reader) makeInput(ctx context.Context, s *tailrace.Schema, exists bool)
 	for _, c := range constraints(s) {
 		columns, commands = append(columns, "CONSTRAINT "+c.String()), append(commands, "ADD CONSTRAINT IF NOT EXISTS "+c.String())
 	}
-	ddl, input := r.store.DDL, InputName(s.Name)
+	ddl, input := r.store.DDL.First(), InputName(s.Name)
 	if exists {
 		return ddl.Exec(ctx, chddl.Alter(input, commands...))
 	}
 	settings := ddl.Settings()
 	settings["enable_block_number_column"], settings["enable_block_offset_column"] = "1", "1"
 	settings["non_replicated_deduplication_window"] = "0" // whatever the server's default, since equal statements both count
-	return ddl.Exec(ctx,
-		"CREATE DATABASE IF NOT EXISTS "+chconn.Quote(input.Database)+" COMMENT "+chconn.Literal(stampOf(r.store.Pipeline, "")),
-		"CREATE TABLE "+chconn.QuoteName(input)+" "+ddl.Definition(chddl.Table{
-			Columns: strings.Join(columns, ", "), OrderBy: "tuple()", Settings: settings, Comment: stampOf(r.store.Pipeline, r.config.Name),
-		}))
+	if err := ddl.Exec(ctx, "CREATE DATABASE IF NOT EXISTS "+chconn.Quote(input.Database)+" COMMENT "+chconn.Literal(stampOf(r.store.Pipeline, ""))); err != nil {
+		return err
+	}
+	return ddl.Create(ctx, chddl.Refuse, input, chddl.Table{
+		Columns: strings.Join(columns, ", "), OrderBy: "tuple()", Settings: settings, Comment: stampOf(r.store.Pipeline, r.config.Name),
+	})
 }
 
 // Insert adds one statement to a table's input, whole or not at all. The rows may have only some of the table's columns,

@@ -72,7 +72,7 @@ func (r *reader) tidyInput(ctx context.Context, t table, e extent) error {
 	}
 	input := InputName(t.Origin)
 	if len(drops) > 0 {
-		if err := r.store.DDL.Exec(ctx, chddl.Alter(input, drops...)); err != nil {
+		if err := r.store.DDL.First().Exec(ctx, chddl.Alter(input, drops...)); err != nil {
 			return err
 		}
 	}

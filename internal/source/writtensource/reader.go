@@ -10,6 +10,7 @@ import (
 
 	"github.com/tailrace-io/tailrace"
 	"github.com/tailrace-io/tailrace/internal/base/retry"
+	"github.com/tailrace-io/tailrace/internal/clickhouse/chconn"
 	"github.com/tailrace-io/tailrace/internal/state/flow"
 	"github.com/tailrace-io/tailrace/internal/state/progress"
 	"github.com/tailrace-io/tailrace/internal/state/tablestate"
@@ -153,7 +154,7 @@ func (r *reader) poll(ctx context.Context, wait time.Duration) (*tailrace.Batch,
 			r.pause = 0
 			return b, nil
 		}
-		if progress.Missing(err) {
+		if chconn.Missing(err) {
 			err = fmt.Errorf("%w; if it was dropped, start the pipeline again", err)
 		}
 		if err != nil {

@@ -7,39 +7,34 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/ClickHouse/ch-go/proto"
-
-	"github.com/tailrace-io/tailrace"
 	"github.com/tailrace-io/tailrace/internal/clickhouse/chconn"
+	"github.com/tailrace-io/tailrace/internal/clickhouse/chddl"
+	"github.com/tailrace-io/tailrace/internal/clickhouse/cluster"
 )
 
 // Database is where Tailrace keeps its own tables.
-const Database = "tailrace"
+const Database = cluster.Database
 
-var table = tailrace.Name{Database: Database, Table: "progress"}
+var table = cluster.ProgressTable
 
 // clickHouse keeps records in a table of the warehouse. Its lock is a query with a fixed id.
 type clickHouse struct{ *Store }
 
-func (s clickHouse) close() { s.Pool.Close() }
+func (s clickHouse) close() { s.Cluster.Close() }
 
 func (s clickHouse) create(ctx context.Context) error {
-	if err := s.Pool.Exec(ctx, "", "CREATE DATABASE IF NOT EXISTS "+Database); err != nil {
+	if err := s.DDL.Exec(ctx, "CREATE DATABASE IF NOT EXISTS "+Database); err != nil {
+		return err
+	}
+	if err := s.Cluster.Prepare(ctx); err != nil {
 		return err
 	}
 	settings := s.DDL.Settings()
 	settings["index_granularity"] = "64" // so that a pipeline does not read all others' records with its own
-	return s.Pool.Exec(ctx, "", "CREATE TABLE IF NOT EXISTS "+chconn.QuoteName(table)+
-		" (pipeline String, key String, revision UInt64, format UInt16, value String,"+
-		" updated DateTime64(3, 'UTC') DEFAULT now64(3))"+
-		" ENGINE = ReplacingMergeTree(revision) ORDER BY (pipeline, key)"+
-		" SETTINGS "+settings.String()+" COMMENT 'The progress of Tailrace pipelines'")
-}
-
-// Missing reports whether an error says that a table or its database does not exist.
-func Missing(err error) bool {
-	code := proto.Error(chconn.Code(err))
-	return code == proto.ErrUnknownTable || code == proto.ErrUnknownDatabase
+	return s.DDL.Create(ctx, chddl.Keep, table, chddl.Table{
+		Columns:   "pipeline String, key String, revision UInt64, format UInt16, value String, updated DateTime64(3, 'UTC') DEFAULT now64(3)",
+		Replacing: true, Version: "revision", OrderBy: "(pipeline, key)", Settings: settings, Comment: "The progress of Tailrace pipelines",
+	})
 }
 
 func (s clickHouse) insert(ctx context.Context, records []*Record) error {
@@ -50,6 +45,9 @@ func (s clickHouse) insert(ctx context.Context, records []*Record) error {
 	for _, r := range records {
 		pipelines, keys, values = append(pipelines, s.Pipeline), append(keys, r.Key), append(values, string(r.Value))
 		revisions, formats = append(revisions, r.Revision), append(formats, Format)
+	}
+	if err := s.Cluster.Vouch(ctx); err != nil {
+		return err
 	}
 	return s.Pool.Insert(ctx, table, chconn.Strings("pipeline", pipelines...), chconn.Strings("key", keys...),
 		chconn.Numbers("revision", revisions...), chconn.Numbers("format", formats...), chconn.Strings("value", values...))
@@ -71,7 +69,7 @@ func (s clickHouse) fetch(ctx context.Context, known *View) (map[string]*Record,
 	rows, err := s.Pool.Query(ctx, "SELECT key, revision, format, "+value+", dateDiff('millisecond', updated, now64(3)) FROM "+chconn.QuoteName(table)+
 		" FINAL WHERE pipeline = "+chconn.Literal(s.Pipeline)+" AND NOT startsWith(key, '"+ArchivePrefix+"') AND value != ''"+
 		" SETTINGS max_threads = 1, optimize_move_to_prewhere = 0")
-	if err != nil && !Missing(err) {
+	if err != nil && !chconn.Missing(err) {
 		return nil, err
 	}
 	records := make(map[string]*Record, len(rows))
@@ -90,7 +88,10 @@ func (s clickHouse) fetch(ctx context.Context, known *View) (map[string]*Record,
 		}
 		records[row[0]] = r
 	}
-	return records, nil
+	if err := s.Cluster.Confirm(ctx); err != nil {
+		return nil, err
+	}
+	return records, s.checkSpread(ctx, &View{records: records})
 }
 
 func (s clickHouse) archived(ctx context.Context, key string) ([]byte, error) {
@@ -105,7 +106,7 @@ func (s clickHouse) archived(ctx context.Context, key string) ([]byte, error) {
 func (s clickHouse) erase(ctx context.Context, except []string) error {
 	err := s.Pool.Exec(ctx, "", "ALTER TABLE "+chconn.QuoteName(table)+" DELETE WHERE pipeline = "+chconn.Literal(s.Pipeline)+
 		" AND NOT has(["+chconn.List(except, chconn.Literal)+"], key)")
-	if Missing(err) {
+	if chconn.Missing(err) {
 		return nil
 	}
 	return err

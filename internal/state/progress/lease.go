@@ -191,16 +191,18 @@ func (s *Store) acquire(ctx context.Context, cluster bool) error {
 	if lease.Cluster && v.heard(lease) {
 		return running
 	}
+	records, err := s.prepare(ctx, v)
+	if err != nil {
+		return err
+	}
 	host, _ := os.Hostname()
 	next := Lease{Run: s.Run, Host: host, PID: os.Getpid(), Since: time.Now(), Cluster: cluster, Reloading: s.lease.reloading}
 	revision := uint64(1)
 	if old := v.Get(leaseKey); old != nil {
 		revision = old.Revision + 1
 		next.Earlier = append([]string{lease.Run}, lease.Earlier[:min(len(lease.Earlier), 30)]...)
-	} else if err := s.backend.create(ctx); err != nil {
-		return fmt.Errorf("create the progress table: %w", err)
 	}
-	records := []*Record{NewRecord(leaseKey, revision, next), NewRecord(beatKey(s.Run), clockRevision(), true)}
+	records = append(records, NewRecord(leaseKey, revision, next), NewRecord(beatKey(s.Run), clockRevision(), true))
 	for _, stale := range append(v.Under("run/"), v.Under("trouble/")...) {
 		records = append(records, stale.Removal())
 	}

@@ -32,7 +32,7 @@ func (s *Store) Peer(pipeline string) *Store {
 		at := s.Progress
 		at.Pipeline = pipeline
 		peer := newStore(at, s.Place)
-		peer.Pool, peer.backend = s.Pool, clickHouse{peer}
+		peer.Cluster, peer.Pool, peer.backend = s.Cluster, s.Pool, clickHouse{peer}
 		s.peers[pipeline] = peer
 	}
 	return s.peers[pipeline]
@@ -95,7 +95,7 @@ func (v *View) Peers() ([]string, error) {
 func (s *Store) Readers(ctx context.Context) (map[string][]tailrace.Name, error) {
 	rows, err := s.Pool.Query(ctx, "SELECT pipeline, value FROM "+chconn.QuoteName(table)+" FINAL WHERE startsWith(key, '"+readsPrefix+
 		"') AND JSONHas(value, "+chconn.Literal(s.Pipeline)+") SETTINGS max_threads = 1")
-	if err != nil && !Missing(err) {
+	if err != nil && !chconn.Missing(err) {
 		return nil, fmt.Errorf("look for pipelines that read this one: %w", err)
 	}
 	readers := map[string][]tailrace.Name{}

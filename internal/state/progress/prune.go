@@ -25,6 +25,9 @@ func (folder) prune(context.Context) error { return nil }
 // prune deletes what the removals of over a day ago hide, and only then the removals. The server deletes a part at a
 // time, so by one statement, or by the TTL that the first release gave the table, a key could come back.
 func (s clickHouse) prune(ctx context.Context) error {
+	if err := s.Cluster.Prune(ctx); err != nil {
+		return err
+	}
 	name, mine := chconn.QuoteName(table), "pipeline = "+chconn.Literal(s.Pipeline)
 	expiring, err := s.Pool.Query(ctx, "SELECT name FROM system.tables WHERE database = '"+Database+"' AND name = '"+table.Table+"' AND engine_full LIKE '% TTL %'")
 	if len(expiring) > 0 {

@@ -23,6 +23,7 @@ import (
 	"github.com/tailrace-io/tailrace/internal/base/endpoint"
 	"github.com/tailrace-io/tailrace/internal/clickhouse/chconn"
 	"github.com/tailrace-io/tailrace/internal/clickhouse/chddl"
+	"github.com/tailrace-io/tailrace/internal/clickhouse/cluster"
 )
 
 // Format is the version of every record, including what sources and sinks keep in them.
@@ -34,6 +35,8 @@ var ErrFormat = errors.New("the pipeline's progress was written by a newer Tailr
 // Place is the decoded form of [tailrace.Progress.Store].
 type Place struct {
 	Warehouse endpoint.Endpoint `json:"warehouse"`
+	// Cluster is the name of the warehouse's servers in system.clusters, or empty for one server.
+	Cluster string `json:"cluster,omitempty"`
 	// Dir, where it is set, is the absolute path of a folder that takes the place of the warehouse.
 	Dir string `json:"dir,omitempty"`
 	// NoFsync lets the server acknowledge what a power cut could still lose.
@@ -98,7 +101,8 @@ func Encode(v any) []byte {
 type Store struct {
 	tailrace.Progress
 	Place Place
-	// Pool and DDL reach the warehouse. They are not set where the progress is kept in a folder.
+	// Cluster and DDL reach all shards of the warehouse, and Pool the first. They are not set where the progress is kept in a folder.
+	Cluster *cluster.Cluster
 	Pool    *chconn.Pool
 	DDL     chddl.Server
 	backend backend
@@ -108,7 +112,9 @@ type Store struct {
 	draining atomic.Bool
 	// interrupted says that the server has failed since it was last read, and so may have been restored. wentBack says that it has.
 	interrupted, wentBack atomic.Bool
-	lease                 leaseHolder
+	// mayGrow and mayReset say which changes of the cluster are no error.
+	mayGrow, mayReset atomic.Bool
+	lease             leaseHolder
 
 	refreshing chan struct{}
 	mu         sync.Mutex
@@ -166,8 +172,8 @@ func Open(p tailrace.Progress) (*Store, error) {
 		if place.Dir != "" {
 			s.backend = newFolder(s.Folder())
 		} else {
-			s.Pool = chconn.New(place.Warehouse)
-			s.DDL, s.backend = chddl.New(s.Pool, place.NoFsync), clickHouse{s}
+			s.Cluster = cluster.New(place.Warehouse, place.Cluster, p.Pipeline)
+			s.Pool, s.DDL, s.backend = s.Cluster.First().Pool, chddl.New(s.Cluster, place.NoFsync), clickHouse{s}
 		}
 		open.stores[p] = s
 	}

@@ -26,6 +26,8 @@ type Pipeline struct {
 	// Env is added to the environment of commands. It starts as TZ=America/New_York and TAILRACE_HTTP=off, so that
 	// tests do not compete for the default ports.
 	Env []string
+	// Cluster is nil for a warehouse of one server.
+	Cluster *servers.Cluster
 
 	t       testing.TB
 	runs    *runs
@@ -41,6 +43,11 @@ func WithMySQL(s *servers.MySQLServer) Option { return func(p *Pipeline) { p.MyS
 // WithClickHouse chooses the warehouse. The default is the shared one.
 func WithClickHouse(s *servers.ClickHouseServer) Option {
 	return func(p *Pipeline) { p.ClickHouse = s }
+}
+
+// WithCluster makes a cluster the warehouse. Queries go to its first server.
+func WithCluster(c *servers.Cluster) Option {
+	return func(p *Pipeline) { p.Cluster, p.ClickHouse = c, c.Servers[0] }
 }
 
 var pipelines atomic.Int32
@@ -83,6 +90,13 @@ func (p *Pipeline) On(s *servers.MySQLServer) *Pipeline {
 	return &same
 }
 
+// Through returns the same pipeline with another server of its cluster behind its queries and its oracle.
+func (p *Pipeline) Through(s *servers.ClickHouseServer) *Pipeline {
+	same := *p
+	same.ClickHouse = s
+	return &same
+}
+
 // Expand replaces {db} with the test's database.
 func (p *Pipeline) Expand(text string) string { return strings.ReplaceAll(text, "{db}", p.DB) }
 
@@ -99,6 +113,9 @@ func (p *Pipeline) Configure(overlays ...string) {
 	p.t.Helper()
 	base := fmt.Sprintf("{name: %s, http: 'off', sources: {main: {url: %q, tables: ['{db}.*']}}, warehouse: {url: %q, fsync: false}}",
 		p.Name, p.MySQL.URL(), p.ClickHouse.URL())
+	if p.Cluster != nil {
+		overlays = append([]string{"warehouse: {cluster: " + servers.ClusterName + "}"}, overlays...)
+	}
 	root := &yaml.Node{Kind: yaml.MappingNode}
 	for _, text := range append([]string{base}, overlays...) {
 		var document yaml.Node

@@ -1,6 +1,7 @@
 package servers
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -41,6 +42,8 @@ func ClickHouseStorage(xml string) ClickHouseOption {
 type ClickHouseServer struct {
 	daemon daemon.Daemon
 	server embedded.Server
+	// replica says that a real server takes the engine's place.
+	replica bool
 }
 
 // ClickHouse starts a server that lasts until the test ends. It fails the test if it cannot.
@@ -53,14 +56,19 @@ func ClickHouse(t testing.TB, opts ...ClickHouseOption) *ClickHouseServer {
 // StartClickHouse starts a server and waits until it answers. The context bounds only the start;
 // the caller must call Close.
 func StartClickHouse(ctx context.Context, opts ...ClickHouseOption) (*ClickHouseServer, error) {
-	s := &ClickHouseServer{server: embedded.Server{Open: true, Passwords: map[string]string{}}}
-	for _, opt := range opts {
-		opt(&s.server)
-	}
+	s := newClickHouse(opts)
 	if err := s.start(ctx); err != nil {
 		return nil, errors.Join(fmt.Errorf("start ClickHouse: %w", err), s.daemon.Close())
 	}
 	return s, nil
+}
+
+func newClickHouse(opts []ClickHouseOption) *ClickHouseServer {
+	s := &ClickHouseServer{server: embedded.Server{Open: true, Passwords: map[string]string{}}}
+	for _, opt := range opts {
+		opt(&s.server)
+	}
+	return s
 }
 
 func (s *ClickHouseServer) start(ctx context.Context) (err error) {
@@ -80,7 +88,7 @@ func (s *ClickHouseServer) start(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	s.server.TCPPort, s.server.HTTPPort = ports[0], ports[1]
+	s.server.TCPPort, s.server.HTTPPort = cmp.Or(s.server.TCPPort, ports[0]), ports[1]
 	return s.launch(ctx)
 }
 
@@ -90,8 +98,13 @@ func (s *ClickHouseServer) launch(ctx context.Context) error {
 		return err
 	}
 	s.daemon.AfterExit = func() { _ = input.Close() }
+	if s.replica {
+		if cmd, err = s.replicaCommand(); err != nil {
+			return errors.Join(err, input.Close())
+		}
+	}
 	return s.daemon.Launch(ctx, cmd, func(ctx context.Context) error {
-		if !s.server.Listening() {
+		if !s.replica && !s.server.Listening() {
 			return errors.New("not listening yet")
 		}
 		_, err := s.Query(ctx, "SELECT 1")
@@ -104,6 +117,9 @@ func (s *ClickHouseServer) Addr() string { return daemon.Loopback(s.server.TCPPo
 
 // HTTPAddr returns the host and port of the HTTP interface.
 func (s *ClickHouseServer) HTTPAddr() string { return daemon.Loopback(s.server.HTTPPort) }
+
+// Dir returns the folder of its files.
+func (s *ClickHouseServer) Dir() string { return s.server.Dir }
 
 // URL returns the server's address as a warehouse's url, for the user default.
 func (s *ClickHouseServer) URL() string { return "clickhouse://default@" + s.Addr() }

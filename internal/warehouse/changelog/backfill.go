@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/tailrace-io/tailrace"
+	"github.com/tailrace-io/tailrace/internal/clickhouse/chconn"
 	"github.com/tailrace-io/tailrace/internal/state/progress"
 	"github.com/tailrace-io/tailrace/internal/warehouse"
 )
@@ -17,8 +18,8 @@ func (r *Reader) backfill(ctx context.Context, entry Entry, place *warehouse.Rea
 	if place.Snapshot.Storage == nil {
 		return r.makeSnapshot(ctx, entry, place)
 	}
-	rows, rest, more, err := place.Snapshot.Read(ctx, r.store.Pool, r.pageRows(entry.Name))
-	if progress.Missing(err) {
+	rows, rest, more, err := place.Snapshot.Read(ctx, r.store.Cluster, r.pageRows(entry.Name))
+	if chconn.Missing(err) {
 		place.Snapshot = &warehouse.Snapshot{}
 		return r.makeSnapshot(ctx, entry, place)
 	} else if err != nil {

@@ -54,7 +54,7 @@ func (d *Directory) List(ctx context.Context, maxAge time.Duration, wanted func(
 		rows, err := d.own.Pool.Query(ctx, "SELECT pipeline, head.1, head.2 FROM "+progress.Database+".progress FINAL "+
 			"ARRAY JOIN JSONExtract(value, 'sink', 'logs', 'Array(Tuple(database String, table String))') AS head "+
 			"WHERE startsWith(key, 'stream/') AND pipeline != "+chconn.Literal(d.own.Pipeline)+" SETTINGS max_threads = 1")
-		if err != nil && !progress.Missing(err) {
+		if err != nil && !chconn.Missing(err) {
 			return nil, fmt.Errorf("list the changelogs: %w", err)
 		}
 		for _, row := range rows {

@@ -38,7 +38,7 @@ func (s Span) bsnAt(ctx context.Context, store *progress.Store, entry Entry, at 
 	if at.IsZero() {
 		return given, nil
 	}
-	bsn, known, err := entry.LastAt(ctx, store.Pool, entry.Head, at)
+	bsn, known, err := entry.LastAt(ctx, store.Cluster, entry.Head, at)
 	if err == nil && !known && (s.AsOf || entry.Head.Min > 1) {
 		err = fmt.Errorf("%s %w: the changelog of %s does not reach back so far; give a later time, or a BSN from %d on",
 			at.Format(time.RFC3339Nano), ErrRange, entry.Name, entry.Head.Min-1)

@@ -36,7 +36,7 @@ func Waiting(ctx context.Context, store *progress.Store, view *progress.View, st
 		}
 		waits = true
 		group.Go(func() error {
-			at, err := entry.TimeAfter(ctx, store.Pool, entry.Head, place.BSN)
+			at, err := entry.TimeAfter(ctx, store.Cluster, entry.Head, place.BSN)
 			mu.Lock()
 			defer mu.Unlock()
 			if !at.IsZero() && (oldest.IsZero() || at.Before(oldest)) {

@@ -72,7 +72,7 @@ func (r *reader) begin(ctx context.Context, s *step) error {
 		if c := r.upstream[name]; c != nil {
 			m = endOf(log)
 			if c.Ran > s.N {
-				if m.BSN, err = log.LastBefore(ctx, r.store.Pool, log.Head, 0, firstVersion(s.N+1)); err != nil {
+				if m.BSN, err = log.LastBefore(ctx, r.store.Cluster, log.Head, 0, firstVersion(s.N+1)); err != nil {
 					return err
 				}
 			}

@@ -79,7 +79,7 @@ func (r *reader) turnPage(ctx context.Context, in *input) error {
 	if in.next > through {
 		return rebuildFor("the changelog of %s has lost records", name)
 	}
-	page, err := log.Segments[at].ReadColumns(ctx, r.store.Pool, log.Head, in.schema, in.next, in.first, through, in.limit)
+	page, err := log.Segments[at].ReadColumns(ctx, r.store.Cluster, log.Head, in.schema, in.next, in.first, through, in.limit)
 	if errors.Is(err, warehouse.ErrNoColumn) {
 		return rebuildError{err}
 	} else if err != nil {

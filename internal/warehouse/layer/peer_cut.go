@@ -135,7 +135,7 @@ func (p *peerCutter) layerAt(ctx context.Context, log *warehouse.LogStatus, c *c
 	case known.step == n:
 		at.BSN = known.BSN
 	default:
-		if at.BSN, err = log.LastBefore(ctx, p.store.Pool, log.Head, known.BSN, firstVersion(n+1)); err != nil {
+		if at.BSN, err = log.LastBefore(ctx, p.store.Cluster, log.Head, known.BSN, firstVersion(n+1)); err != nil {
 			return at, err
 		}
 	}
@@ -186,7 +186,7 @@ func (s *sequencer) checkPeer(view *progress.View, p *peerCutter, next *step) er
 
 // checkOwn reports the tables that are taken for this pipeline's own, and belong to another.
 func (s *sequencer) checkOwn(ctx context.Context) error {
-	stamps, err := warehouse.Lookup(ctx, s.store.Pool, s.Tables...)
+	stamps, err := warehouse.Lookup(ctx, s.store.Cluster, s.Tables...)
 	if err != nil {
 		return err
 	}

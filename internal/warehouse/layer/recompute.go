@@ -109,7 +109,7 @@ func (l *Layer) lastCut(ctx context.Context, store *progress.Store) (map[tailrac
 		case own.Step >= c.Ran && !log.Busy:
 			at := endOf(log)
 			if own.Ran > c.Ran {
-				at.BSN, err = log.LastBefore(ctx, store.Pool, log.Head, 0, firstVersion(c.Ran+1))
+				at.BSN, err = log.LastBefore(ctx, store.Cluster, log.Head, 0, firstVersion(c.Ran+1))
 			}
 			logs[l.Name], c.Logs = log, map[string]warehouse.ReaderPlace{l.Name.String(): at.place()}
 			maps.Copy(c.Logs, inputs)

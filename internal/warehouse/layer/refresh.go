@@ -12,7 +12,6 @@ import (
 	"github.com/tailrace-io/tailrace"
 	"github.com/tailrace-io/tailrace/internal/clickhouse/chconn"
 	"github.com/tailrace-io/tailrace/internal/sql/plan"
-	"github.com/tailrace-io/tailrace/internal/state/progress"
 	"github.com/tailrace-io/tailrace/internal/warehouse"
 )
 
@@ -115,7 +114,7 @@ func (r *reader) beginRefresh(ctx context.Context, s *step) (idle bool, _ error)
 // describe finds the columns of the query, and reports whether all that it reads is there whole.
 func (r *reader) describe(ctx context.Context) (ready bool, err error) {
 	r.result, err = r.Spec.Describe(ctx, r.store.Pool)
-	if progress.Missing(err) {
+	if chconn.Missing(err) {
 		r.cursor.Reason = err.Error()
 		return false, nil
 	} else if err != nil {
@@ -154,7 +153,7 @@ func (r *reader) runQuery(ctx context.Context) error {
 	r.cursor.Refreshed = time.Now()
 	if err == nil || errors.Is(err, errState) {
 		return err
-	} else if chconn.Code(err) == 0 && !errors.Is(err, warehouse.ErrValue) || progress.Missing(err) {
+	} else if chconn.Code(err) == 0 && !errors.Is(err, warehouse.ErrValue) || chconn.Missing(err) {
 		return rebuildError{err} // the operators have a part of the rows
 	}
 	return r.queryFailed(r.Spec.Locate(err))

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/tailrace-io/tailrace"
+	"github.com/tailrace-io/tailrace/internal/clickhouse/chconn"
 	"github.com/tailrace-io/tailrace/internal/state/progress"
 	"github.com/tailrace-io/tailrace/internal/warehouse"
 )
@@ -46,8 +47,8 @@ func (s *snapshots) next(ctx context.Context) (input int, _ *tailrace.Rows, _ er
 	}
 	for len(s.unread) > 0 {
 		f := s.unread[0]
-		rows, rest, err := f.ReadColumns(ctx, s.store.Pool, s.inputs[f.input], f.limit)
-		if progress.Missing(err) || errors.Is(err, warehouse.ErrNoColumn) {
+		rows, rest, err := f.ReadColumns(ctx, s.store.Cluster, s.inputs[f.input], f.limit)
+		if chconn.Missing(err) || errors.Is(err, warehouse.ErrNoColumn) {
 			return 0, nil, fmt.Errorf("%s %w", s.inputs[f.input].Name, errAltered)
 		} else if err != nil {
 			return 0, nil, err
@@ -95,7 +96,7 @@ func (s *snapshots) make(ctx context.Context, input int) error {
 	f := &snapshot{Snapshot: made, input: input, limit: firstPage}
 	if failure == nil {
 		s.unread = append(slices.DeleteFunc(s.unread, func(o *snapshot) bool { return o.input == input }), f)
-		f.rows, failure = made.Count(ctx, s.store.Pool)
+		f.rows, failure = made.Count(ctx, s.store.Cluster)
 	}
 	after, err := s.settled(ctx, name)
 	if err == nil && string(progress.Encode(after.Rows)) != string(progress.Encode(before.Rows)) {

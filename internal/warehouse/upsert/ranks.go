@@ -16,11 +16,11 @@ func (s *Sink) makeRanks(ctx context.Context) error {
 	if s.ranksMade {
 		return nil
 	}
-	ddl := s.store.DDL
-	err := ddl.Exec(ctx, "CREATE TABLE IF NOT EXISTS "+chconn.QuoteName(warehouse.RanksName(s.Table.Name))+" "+ddl.Definition(chddl.Table{
+	ddl := s.store.DDL.First()
+	err := ddl.Create(ctx, chddl.Keep, warehouse.RanksName(s.Table.Name), chddl.Table{
 		Columns: "key String, run LowCardinality(String), rank String", Replacing: true, OrderBy: "key", Settings: ddl.Settings(),
 		Comment: warehouse.StampOf(s.store.Pipeline, s.stream).String(),
-	}))
+	})
 	s.ranksMade = err == nil
 	return err
 }
