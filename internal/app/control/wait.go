@@ -64,6 +64,7 @@ func (p *Pipeline) Wait(ctx context.Context, o WaitOptions) error {
 		view, err := p.Store.View(ctx, pause)
 		if err == nil {
 			var now string
+			w.tables = 0
 			now, err = w.pending(ctx, view)
 			if now == "" && err == nil {
 				return w.differing(view)
@@ -82,6 +83,7 @@ func (p *Pipeline) Wait(ctx context.Context, o WaitOptions) error {
 			pending = fmt.Sprintf("a server (%v)", err)
 			_ = retry.Sleep(ctx, 200*time.Millisecond)
 		default:
+			_ = retry.Sleep(ctx, time.Duration(w.tables)*restPerTable)
 			p.Store.Await(ctx, view, pause)
 		}
 		if !o.Own {
@@ -96,10 +98,15 @@ func (p *Pipeline) refused(err error) bool {
 	return chconn.Code(err) == clickHouseAuthenticationFailed || slices.ContainsFunc(p.Sources, func(s *source.Source) bool { return s.Kind.Refused(err) })
 }
 
+// restPerTable spaces the looks at progress, each of which goes through all tables, so that they take a fixed share of a core.
+const restPerTable = 500 * time.Microsecond
+
 type waiter struct {
 	*Pipeline
 	WaitOptions
 	began time.Time
+	// tables counts those that the last look has gone through.
+	tables int
 	// goals and peers are by the name of the source.
 	goals map[string]*source.Goal
 	peers map[string]*awaitedPeer

@@ -37,6 +37,7 @@ func (w *waiter) pendingSource(ctx context.Context, view *progress.View, s *sour
 	if err != nil || !w.awaits(s, recorded) {
 		return "", err
 	}
+	w.tables += len(recorded.Tables)
 	g, err := w.goal(ctx, s)
 	if err != nil || g.Lacks && len(w.goals) > 1 {
 		return "", err

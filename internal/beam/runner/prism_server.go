@@ -56,7 +56,7 @@ var localPrism = sync.OnceValues(func() (*prismServer, error) {
 		return nil, fmt.Errorf("start Prism: %w; it needs a loopback interface that is up", err)
 	}
 	s := &prismServer{jobs: jobs, pipe: bufconn.Listen(64 << 10)}
-	server := grpc.NewServer(grpc.MaxRecvMsgSize(math.MaxInt32))
+	server := grpc.NewServer(grpc.MaxRecvMsgSize(math.MaxInt32), grpc.StreamInterceptor(delayEnds))
 	jobpb.RegisterJobServiceServer(server, jobs)
 	fnpb.RegisterBeamFnControlServer(server, workers)
 	fnpb.RegisterBeamFnDataServer(server, workers)

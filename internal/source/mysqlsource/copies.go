@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/tailrace-io/tailrace"
 	"github.com/tailrace-io/tailrace/internal/base/rules"
@@ -28,7 +29,12 @@ type copies struct {
 	stale bool
 	// recopied says that the batch begins an inline copy of a table which has given rows before.
 	recopied bool
+	// endedAt is when some copies were last ended.
+	endedAt time.Time
 }
+
+// endingPerTable spaces the ends of copies while others go on. Each end has the state of all tables recorded again.
+const endingPerTable = 3 * time.Millisecond
 
 // beginRequested comes at a transaction boundary.
 func (c *copies) beginRequested() error {
@@ -163,7 +169,11 @@ func (c *copies) begin(t *table, def *catalog.Table, size Copy, missed bool) {
 
 // watch finds the copies that the lanes have finished, and ends them once the reader has caught up with that.
 func (c *copies) watch(view *progress.View) error {
-	var endings []func() error
+	var (
+		finished []*table
+		endings  []func() error
+		reading  bool
+	)
 	for _, t := range c.tables.sorted() {
 		if t.Copy == nil || t.finishing {
 			continue
@@ -173,17 +183,24 @@ func (c *copies) watch(view *progress.View) error {
 		if err != nil {
 			return err
 		}
+		reading = reading || !p.Done && p.Failure == ""
 		if slice := p.Slices[0]; slice.Snapshot != nil && slice.Read != attempt.Read {
 			if err := c.awaitSnapshot(t, slice); err != nil {
 				return err
 			}
 		} else if p.Done || p.Failure != "" {
-			t.finishing = true
-			endings = append(endings, func() error { return c.end(t, attempt, p) })
+			finished, endings = append(finished, t), append(endings, func() error { return c.end(t, attempt, p) })
 		}
 	}
 	if len(endings) == 0 {
 		return nil
+	} else if reading && time.Since(c.endedAt) < time.Duration(len(c.tables.byName))*endingPerTable {
+		c.stale = true
+		return nil
+	}
+	c.endedAt = time.Now()
+	for _, t := range finished {
+		t.finishing = true
 	}
 	return c.pos.afterRead(func() error {
 		for _, end := range endings {
@@ -221,16 +238,17 @@ func (c *copies) end(t *table, attempt *Copy, p *CopyProgress) error {
 // its records had been removed could never record a range again.
 func (c *copies) spentParts(view *progress.View) (removals []*progress.Record) {
 	parts := view.Under(progress.CopyPrefix(c.Name))
+	unspent := map[string]bool{}
 	keep := func(t *Table) {
 		if t.Copy != nil {
-			prefix := progress.CopyKey(c.Name, t.Copy.Attempt, "")
-			parts = slices.DeleteFunc(parts, func(r *progress.Record) bool { return strings.HasPrefix(r.Key, prefix) })
+			unspent[progress.CopyKey(c.Name, t.Copy.Attempt, "")] = true
 		}
 	}
+	isKept := func(r *progress.Record) bool { return unspent[r.Key[:strings.LastIndexByte(r.Key, '/')+1]] }
 	for _, t := range c.tables.byName {
 		keep(&t.Table)
 	}
-	if len(parts) == 0 {
+	if parts = slices.DeleteFunc(parts, isKept); len(parts) == 0 {
 		return nil
 	}
 	recorded, err := Recall(view, c.Name)
@@ -240,7 +258,7 @@ func (c *copies) spentParts(view *progress.View) (removals []*progress.Record) {
 	for _, t := range recorded.Tables.Tables {
 		keep(t)
 	}
-	for _, part := range parts {
+	for _, part := range slices.DeleteFunc(parts, isKept) {
 		removals = append(removals, part.Removal())
 	}
 	return removals

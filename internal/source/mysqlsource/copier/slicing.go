@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/big"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/tailrace-io/tailrace/internal/mysql/catalog"
@@ -48,15 +49,10 @@ func (l *Lane) rangeRows(c *mysqlsource.Copy) uint64 {
 
 // cut records a slicing of a table that is worth one, and reports whether it did.
 func (l *Lane) cut(t *mysqlsource.Table) (bool, error) {
-	least := min(minSliceRows, l.rangeRows(t.Copy))
-	count := int(min(uint64(l.Copy.Parallelism), t.Copy.Rows/least))
-	if count < 2 || len(t.Def.Key) == 0 || !decode.Pageable(t.Def) {
+	if l.Copy.Parallelism < 2 || len(t.Def.Key) == 0 || !decode.Pageable(t.Def) {
 		return false, nil
 	}
-	bounds, err := l.evenBounds(t, count)
-	if err == nil && bounds == nil {
-		bounds, err = l.walkedBounds(t, count)
-	}
+	bounds, err := l.bounds(t)
 	if permanent(err) || (err == nil && len(bounds) == 0) {
 		return false, nil // reading it will tell the reader what is wrong
 	} else if err != nil {
@@ -66,8 +62,28 @@ func (l *Lane) cut(t *mysqlsource.Table) (bool, error) {
 	return true, l.store.Put(l.ctx, progress.NewRecord(progress.CopyKey(l.Name, t.Copy.Attempt, mysqlsource.PlanPart), 1, slicing))
 }
 
+// bounds returns the keys between a table's slices.
+func (l *Lane) bounds(t *mysqlsource.Table) ([][]string, error) {
+	least, rows := min(minSliceRows, l.rangeRows(t.Copy)), t.Copy.Rows
+	if rows < 2*least { // the estimate may be from before the table was filled
+		row, err := l.server.Row(l.ctx, fmt.Sprintf("SELECT COUNT(*) FROM (SELECT 1 FROM %s LIMIT %d) AS t", catalog.QuoteName(t.Origin), maxRangeRows), 1)
+		if err != nil {
+			return nil, err
+		}
+		rows, _ = strconv.ParseUint(row[0].String, 10, 64) // the server wrote it
+	}
+	count := int(min(uint64(l.Copy.Parallelism), rows/least))
+	if count < 2 {
+		return nil, nil
+	}
+	if bounds, err := l.evenBounds(t, rows, count); bounds != nil || err != nil {
+		return bounds, err
+	}
+	return l.walkedBounds(t, rows, count)
+}
+
 // evenBounds divides the span of a dense integer key, which costs the server nothing. It returns nil for any other.
-func (l *Lane) evenBounds(t *mysqlsource.Table, count int) ([][]string, error) {
+func (l *Lane) evenBounds(t *mysqlsource.Table, rows uint64, count int) ([][]string, error) {
 	column := &t.Def.Columns[t.Def.Key[0]]
 	integers := []catalog.Type{catalog.TinyInt, catalog.SmallInt, catalog.MediumInt, catalog.Int, catalog.BigInt}
 	if !slices.Contains(integers, column.Type) || len(t.Def.Key) > 1 {
@@ -84,7 +100,7 @@ func (l *Lane) evenBounds(t *mysqlsource.Table, count int) ([][]string, error) {
 		return nil, nil
 	}
 	span := high.Sub(high, low)
-	if !span.IsUint64() || span.Uint64()/sparse > t.Copy.Rows || span.Uint64() < uint64(count) {
+	if !span.IsUint64() || span.Uint64()/sparse > rows || span.Uint64() < uint64(count) {
 		return nil, nil
 	}
 	step := new(big.Int).SetUint64(span.Uint64() / uint64(count))
@@ -96,7 +112,7 @@ func (l *Lane) evenBounds(t *mysqlsource.Table, count int) ([][]string, error) {
 }
 
 // walkedBounds finds the keys at even distances by stepping through the index.
-func (l *Lane) walkedBounds(t *mysqlsource.Table, count int) (bounds [][]string, _ error) {
+func (l *Lane) walkedBounds(t *mysqlsource.Table, rows uint64, count int) (bounds [][]string, _ error) {
 	keys, err := decode.NewResult(t.Def, slices.Sorted(slices.Values(t.Def.Key)))
 	if err != nil {
 		return nil, err
@@ -104,7 +120,7 @@ func (l *Lane) walkedBounds(t *mysqlsource.Table, count int) (bounds [][]string,
 	var last []string
 	for range count - 1 {
 		// In steps, so that no query is silent for long.
-		for left := t.Copy.Rows / uint64(count); left > 0; left -= min(left, maxRangeRows) {
+		for left := rows / uint64(count); left > 0; left -= min(left, maxRangeRows) {
 			limit := fmt.Sprintf(" LIMIT 1 OFFSET %d", min(left, maxRangeRows)-1)
 			last, err = l.firstKey(keys, rangeQuery(t.Def, keys, last, nil)+limit)
 			if last == nil {
