@@ -178,6 +178,20 @@ func TestCommandsCoverAllShards(t *testing.T) {
 	}
 }
 
+func TestWrittenTablesOnShards(t *testing.T) {
+	t.Parallel()
+	p := e2etest.New(t, e2etest.WithCluster(servers.ClickHouseCluster(t, 2)))
+	p.Configure("sources: {main: null, app: {url: 'warehouse://', declare: {'{db}.t': {key: [id], types: {id: int, n: int, m: int}}}}}")
+	p.Start()
+	p.Wait()
+	p.Must("sql", "INSERT INTO {db}.t VALUES (1, 1, 1), (2, 2, 2), (3, 3, 3), (4, 4, 4), (5, 5, 5), (6, 6, 6)")
+	p.Must("sql", "INSERT INTO {db}.t (id, n) VALUES (1, 0), (2, 0), (3, 0), (4, 0), (5, 0), (7, 0)")
+	p.Must("sql", "DELETE FROM {db}.t WHERE id = 2")
+	if got := p.Query("SELECT count(), sum(n), sum(m) FROM {db}.t"); got != "6\t6\t19" {
+		t.Errorf("the table has the count and sums %q", got)
+	}
+}
+
 func TestOneServerGrowsIntoShards(t *testing.T) {
 	t.Parallel()
 	cluster := servers.ClickHouseCluster(t, 2)

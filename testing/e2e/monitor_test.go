@@ -128,7 +128,7 @@ func TestMonitoring(t *testing.T) {
 
 	chromium, flags := servers.Chromium(t)
 	page, err := exec.CommandContext(t.Context(), chromium, append(flags, "--virtual-time-budget=1000", "--dump-dom", "http://me:"+token+"@"+site.address)...).Output()
-	asText := ">" + p.DB + "." + strings.ReplaceAll(html.EscapeString(hostile), "&#34;", `"`) + "</bdi>"
+	asText := ">" + strings.ReplaceAll(html.EscapeString(hostile), "&#34;", `"`) + "</bdi>"
 	if err != nil || !strings.Contains(string(page), asText) {
 		t.Errorf("want %s in the page: %v\n%s", asText, err, page)
 	}

@@ -100,6 +100,7 @@ func (s *stream) resend(ctx context.Context) error {
 					c = &l.refused[0]
 				} else if err == nil {
 					s.account.Delivered++
+					s.resent[f.id()] = c.Retry
 				}
 			}
 			if err != nil {

@@ -102,7 +102,10 @@ type stream struct {
 	outage  outage
 	numbering
 	failures *failureLog
-	blocked  unblocking
+	// resent has the Retry with which records were accepted, until the stream has caught up. A run that was killed may have
+	// logged changes without recording their batch, and their repeats are to be known as such.
+	resent  map[failureID]uint64
+	blocked unblocking
 	// noted has the tables whose schema the refill has been told in this generation.
 	noted  map[*table]bool
 	ledger ledger
@@ -135,6 +138,7 @@ func openStream(ctx context.Context, store *progress.Store, name string, generat
 	s := &stream{
 		Env:     Env{Store: store, Stream: name, Generation: generation, From: recorded.Position.Version},
 		options: o, pace: o.or(spec.Defaults()), tables: map[tailrace.Name]*table{}, noted: map[*table]bool{},
+		resent: map[failureID]uint64{},
 	}
 	if len(recorded.Sink) > 0 {
 		if err := json.Unmarshal(recorded.Sink, &s.account); err != nil {
@@ -178,6 +182,9 @@ func (s *stream) deliver(ctx context.Context, b *tailrace.Batch) error {
 			return err
 		}
 	}
+	if b.CaughtUp {
+		clear(s.resent)
+	}
 	if len(b.Rows) > 0 {
 		if err := s.blocked.afterRows(ctx, s); err != nil {
 			return err
@@ -209,6 +216,9 @@ func (s *stream) deliverRows(ctx context.Context, b *tailrace.Batch, rows *tailr
 	}
 	if s.account.Copying[rows.Schema.Origin.String()] {
 		p.updatesAsInserts()
+	}
+	for i := 0; i < len(p.changes) && len(s.resent) > 0; i++ {
+		p.changes[i].Retry = s.resent[failureID{p.Input.Name.String(), p.changes[i].Version}]
 	}
 	if err := s.supersede(ctx, p); err != nil {
 		return err

@@ -100,7 +100,7 @@ func (r *reader) readPage(ctx context.Context, p *paging) (_ *tailrace.Rows, of 
 	}
 	m := merger{asked: asked, actions: extras[1].Data, sets: &extras[2], out: tailrace.NewRows(s)}
 	if len(s.Key) > 0 && m.needsRows() {
-		stored, _, err := r.selectRows(ctx, s, fmt.Sprintf("FROM %s WHERE (%s) IN (SELECT %[2]s %s)", chconn.QuoteName(s.Name), keyList(s), from))
+		stored, _, err := r.selectRows(ctx, s, fmt.Sprintf("FROM %s WHERE (%s) GLOBAL IN (SELECT %[2]s %s)", chconn.QuoteName(s.Name), keyList(s), from))
 		if err != nil {
 			return nil, nil, err
 		}
