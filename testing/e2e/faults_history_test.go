@@ -82,7 +82,7 @@ func TestAnotherServerIsNoFailover(t *testing.T) {
 		if err := readAsLibrary(t, other); !errors.Is(err, mysqlsource.ErrStart) || !errors.Is(err, tablestate.ErrOtherServer) {
 			t.Fatalf("a reader that no check has preceded gave %v", err)
 		}
-		commandSays(t, other, 2, other.Command("run", "--new-source", "mian"), "is not a MySQL or MongoDB source")
+		commandSays(t, other, 2, other.Command("run", "--new-source", "mian"), "is not a MySQL, MongoDB or Kafka source")
 		untouched()
 
 		t.Log("once it is accepted, what it lacks is kept, until it has that too")

@@ -82,7 +82,7 @@ tables: {'{db}.public_t': {changelog: true}}`, broker.URL()))
 	p.Must("resync", p.DB+".public_t")
 	p.Wait()
 	equal()
-	if got := p.Status()[p.DB+".public_t"]; got.State != "live" || got.Copies != 1 {
+	if got := p.Status()[p.DB+".public_t"]; got.State != "live" || got.Copies != 2 { // the TRUNCATE in the topic begins the copy again
 		t.Errorf("after resync the status has %+v", got)
 	}
 }

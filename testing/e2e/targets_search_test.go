@@ -57,9 +57,10 @@ outputs:
 
 	s.ask("DELETE", "/{db}_notes", "")
 	s.Exec("UPDATE Notes SET body = 'small' WHERE a = 'large'")
+	run.WaitLog("an output has been filled again") // which takes the place of the refused changes
 	s.Wait()
-	commandSays(t, s.Pipeline, 0, s.Command("failures", "retry"), "1 record left")
-	s.equal("notes", "SELECT CONCAT('//', a, ','), JSON_OBJECT('a', a, 'b', b, 'body', body) FROM {db}.Notes WHERE b = ''")
+	commandSays(t, s.Pipeline, 0, s.Command("failures", "retry"), "0 records left")
+	s.equal("notes", `SELECT CONCAT('//', REPLACE(a, ',', '\\,'), ',', REPLACE(b, ',', '\\,')), JSON_OBJECT('a', a, 'b', b, 'body', body) FROM {db}.Notes`)
 	s.Exec("ALTER TABLE Notes ADD COLUMN stars INT NOT NULL DEFAULT 5")
 	commandSays(t, s.Pipeline, 0, s.Command("verify", "whole"), "equal, 8 rows")
 	run.Terminate()

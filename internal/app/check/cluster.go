@@ -43,11 +43,11 @@ func (w *warehouseCheck) checkCluster(ctx context.Context) bool {
 	if !usable {
 		return false
 	}
-	if _, err = store.Cluster.Query(ctx, "SELECT 1"); err != nil && proto.Error(chconn.Code(err)) != proto.ErrAccessDenied {
+	if _, err := store.Cluster.Query(ctx, "SELECT 1"); err != nil && proto.Error(chconn.Code(err)) != proto.ErrAccessDenied {
 		w.Problem("%v", err)
 		return false
 	}
-	if _, err = store.View(ctx, 0); errors.Is(err, progress.ErrGrown) {
+	if _, err := store.View(ctx, 0); errors.Is(err, progress.ErrGrown) {
 		w.Warn("%v", err)
 		store.AllowGrowth()
 	}

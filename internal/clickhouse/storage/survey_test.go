@@ -11,7 +11,7 @@ import (
 
 	"github.com/tailrace-io/tailrace"
 	"github.com/tailrace-io/tailrace/internal/base/endpoint"
-	"github.com/tailrace-io/tailrace/internal/clickhouse/chconn"
+	"github.com/tailrace-io/tailrace/internal/clickhouse/cluster"
 	"github.com/tailrace-io/tailrace/internal/test/servers"
 )
 
@@ -26,8 +26,8 @@ func TestSurvey(t *testing.T) {
 	server := servers.ClickHouse(t, servers.ClickHouseStorage(string(Disk{Path: cold}.XML())))
 	at, err := endpoint.Parse(tailrace.Server{URL: server.URL()}, endpoint.ClickHouse)
 	must(err)
-	pool := chconn.New(at)
-	defer pool.Close()
+	one := cluster.New(at, "", "p")
+	defer one.Close()
 	query := func(format string, args ...any) string {
 		t.Helper()
 		result, err := server.Query(t.Context(), fmt.Sprintf(format, args...))
@@ -47,7 +47,7 @@ func TestSurvey(t *testing.T) {
 	}
 	expect := func(patience time.Duration, want ...string) *Report {
 		t.Helper()
-		report, err := (&survey{pool: pool, patience: patience}).run(t.Context(), "p")
+		report, err := (&survey{cluster: one, patience: patience}).run(t.Context(), "p")
 		must(err)
 		var got []string
 		for _, w := range report.Warnings {

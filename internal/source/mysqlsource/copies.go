@@ -248,7 +248,8 @@ func (c *copies) spentParts(view *progress.View) (removals []*progress.Record) {
 	for _, t := range c.tables.byName {
 		keep(&t.Table)
 	}
-	if parts = slices.DeleteFunc(parts, isKept); len(parts) == 0 {
+	parts = slices.DeleteFunc(parts, isKept)
+	if len(parts) == 0 {
 		return nil
 	}
 	recorded, err := Recall(view, c.Name)
