@@ -48,6 +48,16 @@ func openBrowser(t *testing.T) context.Context {
 	return ctx
 }
 
+// openTab returns one that ends with the test, so that its page does not go on asking and logging during the next.
+func openTab(t *testing.T, browser context.Context) tab {
+	ctx, end := chromedp.NewContext(browser)
+	t.Cleanup(end)
+	if err := chromedp.Do(ctx, chromedp.EmulateViewport(1280, 900)); err != nil {
+		t.Fatal(err)
+	}
+	return tab{t, ctx}
+}
+
 func (b tab) do(steps ...chromedp.Action[chromedp.Void]) {
 	b.t.Helper()
 	ctx, cancel := context.WithTimeout(b.ctx, 3*time.Minute)
