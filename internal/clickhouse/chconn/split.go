@@ -22,9 +22,8 @@ func CutString(data []byte) (value, rest []byte) {
 // Splitter deals the rows of blocks out, and keeps its buffers from one to the next.
 type Splitter struct {
 	parts [][]Column
-	// rows has the numbers of each part's, and starts where each string of a column begins.
-	rows   [][]int
-	starts []int
+	// rows has the numbers of each part's.
+	rows [][]int
 }
 
 // Split returns n blocks, given the place of each row. They are valid until the next call, and some may have no rows.
@@ -38,9 +37,6 @@ func (s *Splitter) Split(block []Column, places []int, n int) [][]Column {
 	}
 	for k, c := range block {
 		width := c.Width()
-		if width == 0 {
-			s.findStarts(c.Data)
-		}
 		for i, rows := range s.rows {
 			to := &s.parts[i][k]
 			to.Name, to.Type, to.Rows, to.Nulls = c.Name, c.Type, len(rows), to.Nulls[:0]
@@ -50,8 +46,11 @@ func (s *Splitter) Split(block []Column, places []int, n int) [][]Column {
 			if width > 0 {
 				to.Data = gather(to.Data, c.Data, width, rows)
 			} else {
-				to.Data = s.gatherStrings(to.Data, c.Data, rows)
+				to.Data = slices.Grow(to.Data[:0], (len(c.Data)/max(c.Rows, 1)+1)*len(rows))
 			}
+		}
+		if width == 0 {
+			s.dealStrings(k, c.Data, places)
 		}
 	}
 	return s.parts
@@ -59,25 +58,12 @@ func (s *Splitter) Split(block []Column, places []int, n int) [][]Column {
 
 func resize[T any](s []T, n int) []T { return slices.Grow(s[:0], n)[:n] }
 
-func (s *Splitter) findStarts(data []byte) {
-	starts := append(s.starts[:0], 0)
-	for rest := data; len(rest) > 0; {
-		_, rest = CutString(rest)
-		starts = append(starts, len(data)-len(rest))
+func (s *Splitter) dealStrings(column int, data []byte, places []int) {
+	for _, place := range places {
+		_, rest := CutString(data)
+		to := &s.parts[place][column]
+		to.Data, data = append(to.Data, data[:len(data)-len(rest)]...), rest
 	}
-	s.starts = starts
-}
-
-func (s *Splitter) gatherStrings(to, from []byte, rows []int) []byte {
-	size := 0
-	for _, row := range rows {
-		size += s.starts[row+1] - s.starts[row]
-	}
-	to = slices.Grow(to[:0], size)
-	for _, row := range rows {
-		to = append(to, from[s.starts[row]:s.starts[row+1]]...)
-	}
-	return to
 }
 
 // gather returns the values of some rows, in a buffer. The usual widths are moved without a call.
