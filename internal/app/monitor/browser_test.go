@@ -49,7 +49,7 @@ func openBrowser(t *testing.T) context.Context {
 }
 
 // openTab returns one that ends with the test, so that its page does not go on asking and logging during the next.
-func openTab(t *testing.T, browser context.Context) tab {
+func openTab(browser context.Context, t *testing.T) tab {
 	ctx, end := chromedp.NewContext(browser)
 	t.Cleanup(end)
 	if err := chromedp.Do(ctx, chromedp.EmulateViewport(1280, 900)); err != nil {

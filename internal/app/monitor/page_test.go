@@ -67,7 +67,7 @@ func TestPage(t *testing.T) {
 	browser := openBrowser(t)
 
 	t.Run("names stay text", func(t *testing.T) {
-		b, r := openTab(t, browser), shop()
+		b, r := openTab(browser, t), shop()
 		defer b.complaints()()
 		const evil = `"'></title><script>window.ran=1</script><img src=x onerror=window.ran=1>&amp;`
 		long := "shop." + strings.Repeat("W", 200)
@@ -89,7 +89,7 @@ func TestPage(t *testing.T) {
 	})
 
 	t.Run("500 tables", func(t *testing.T) {
-		b, r := openTab(t, browser), shop()
+		b, r := openTab(browser, t), shop()
 		defer b.complaints()()
 		r.Tables = nil
 		for i := range 500 {
@@ -119,7 +119,7 @@ func TestPage(t *testing.T) {
 		"a copy": testCopies, "plots": testPlots, "long names": testLongNames, "clicks": testClicks, "selected text": testSelection,
 		"what is stale": testStale, "a new token": testToken, "errors": testErrors, "details": testDetails, "contrast": testContrast,
 	} {
-		t.Run(name, func(t *testing.T) { test(newStage(openTab(t, browser), shop())) })
+		t.Run(name, func(t *testing.T) { test(newStage(openTab(browser, t), shop())) })
 	}
 }
 
