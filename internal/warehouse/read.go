@@ -41,19 +41,24 @@ type part struct {
 func joinParts(parts []part) part {
 	rows, numbers := parts[0].rows, parts[0].numbers
 	for _, p := range parts[1:] {
-		rows.Ops, rows.Versions = append(rows.Ops, p.rows.Ops...), append(rows.Versions, p.rows.Versions...)
-		for i, from := range p.rows.Columns {
-			to := &rows.Columns[i]
-			for _, end := range from.Ends {
-				to.Ends = append(to.Ends, uint32(len(to.Data))+end)
-			}
-			to.Data, to.Nulls = append(to.Data, from.Data...), append(to.Nulls, from.Nulls...)
-		}
+		Extend(rows, p.rows)
 		for i := range numbers {
 			numbers[i] = append(numbers[i], p.numbers[i]...)
 		}
 	}
 	return part{rows: rows, numbers: numbers}
+}
+
+// Extend appends rows to others of the same schema. It shares no buffer with the former.
+func Extend(to, rows *tailrace.Rows) {
+	to.Ops, to.Versions = append(to.Ops, rows.Ops...), append(to.Versions, rows.Versions...)
+	for i := range rows.Columns {
+		v, more := &to.Columns[i], &rows.Columns[i]
+		for _, end := range more.Ends {
+			v.Ends = append(v.Ends, uint32(len(v.Data))+end)
+		}
+		v.Data, v.Nulls = append(v.Data, more.Data...), append(v.Nulls, more.Nulls...)
+	}
 }
 
 func (s *Storage) readPart(ctx context.Context, page *chconn.Page, values, numbers []string, rest string, sent ...chconn.Column) (part, error) {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/tailrace-io/tailrace"
 	"github.com/tailrace-io/tailrace/internal/sql/operate"
+	"github.com/tailrace-io/tailrace/internal/warehouse"
 )
 
 const (
@@ -224,6 +225,6 @@ func (r *reader) add(s *running, output *tailrace.Rows) error {
 	if b := r.batch(); len(b.Rows) == 0 {
 		b.Rows = []*tailrace.Rows{tailrace.NewRows(rows.Schema)}
 	}
-	extend(r.out.Rows[0], rows)
+	warehouse.Extend(r.out.Rows[0], rows)
 	return nil
 }
