@@ -22,14 +22,16 @@ import (
 // So the view equals FINAL as long as two things hold:
 //
 //   - A row is superseded only if it is a tombstone, or a merge would prefer another. That never stops being true.
-//   - A row becomes current only after all that it supersedes has been marked, and unless it has been marked itself.
+//   - A key's latest row, even a tombstone, stays unsettled until all that it supersedes has been marked. That takes a
+//     mutation of its own, since a mutation changes the parts one by one.
 //
 // Neither depends on who inserts, or when. A replay, a replaced writer and a copy all add unsettled rows, and a
 // transaction appears with its insert. A settling that is broken off leaves both true.
 //
 // One settling is three mutations. The first stamps the unsettled rows, so that those which come later stay out of it,
-// and so that two rows with one key and version can be told apart. The second marks what is superseded under their keys.
-// The third makes the rest of them current. Where two run at once, the later takes the rows over by stamping them again.
+// and so that two rows with one key and version can be told apart. The second marks all but the latest row under each
+// of their keys. The third makes the rest of them current, or superseded if they are tombstones. Where two run at once,
+// the later takes the rows over by stamping them again.
 //
 // Lightweight updates would be quicker, but up to ClickHouse 26.7 at least they can be lost in silence: when a mutation
 // starts meanwhile (ClickHouse's issue 116686), and under some sizes of a read (117844).
@@ -61,29 +63,35 @@ type settling struct {
 }
 
 func (s *settling) run(ctx context.Context) error {
+	stamped, err := s.mark(ctx)
+	if err != nil || !stamped {
+		return err
+	}
+	return s.mutate(ctx, fmt.Sprintf("%s = if(%s, %d, %d)", stateColumn, s.counts(), stateCurrent, stateSuperseded), s.stamped())
+}
+
+// mark makes the first two mutations, and reports whether there was a row to stamp.
+func (s *settling) mark(ctx context.Context) (bool, error) {
 	s.id = 1 + rand.Uint32N(1<<32-1)
 	fields, err := storedFields(ctx, s.store.Pool, s.Table)
 	if err != nil {
-		return err
+		return false, err
 	}
 	if err := s.prepare(ctx); err != nil {
-		return err
+		return false, err
 	}
 	unsettled := stateIs(stateUnsettled)
 	rows, err := s.store.Pool.Query(ctx, "SELECT toString(count()) FROM "+chconn.QuoteName(s.Table)+" WHERE "+unsettled)
 	if err != nil || rows[0][0] == "0" {
-		return err
+		return false, err
 	}
 	// Within a part, rows with one key and version are neighbours.
 	stamp := fmt.Sprintf("%d + _block_number %% 16777216 * 256 + _part_offset %% 256", uint64(s.id)<<32)
 	// The state is set too, since ClickHouse 25.8 cannot index it where it is only a default.
 	if err := s.mutate(ctx, stampColumn+" = "+stamp+", "+unsettled, unsettled); err != nil {
-		return err
+		return false, err
 	}
-	if err := s.markSuperseded(ctx, s.sortValues(fields), number(rows[0][0]) <= mostLookedUp); err != nil {
-		return err
-	}
-	return s.mutate(ctx, stateIs(stateCurrent), s.stamped())
+	return true, s.markSuperseded(ctx, s.sortValues(fields), number(rows[0][0]) <= mostLookedUp)
 }
 
 // prepare gives a table what only a settled one needs. All the rows that it has then are unsettled.
@@ -108,13 +116,12 @@ func (s *settling) markSuperseded(ctx context.Context, values []string, few bool
 	table, key, sortKey := chconn.QuoteName(s.Table), strings.Join(values, ", "), chconn.List(s.sortKey(), chconn.Quote)
 	keys := fmt.Sprintf("SELECT %s FROM %s WHERE %s", key, table, s.stamped())
 	if !few {
-		keys = fmt.Sprintf("SELECT %s FROM %s GROUP BY %s HAVING count() > 1 OR NOT min(%s) SETTINGS optimize_aggregation_in_order = 1",
-			key, table, sortKey, s.counts())
+		keys = fmt.Sprintf("SELECT %s FROM %s GROUP BY %s HAVING count() > 1 SETTINGS optimize_aggregation_in_order = 1", key, table, sortKey)
 	}
-	versions := fmt.Sprintf("SELECT %s, arraySort(groupArray((%s, _block_number, _part_offset, %s, %s, %s))) AS `$rows` FROM %s WHERE (%s) IN (%s) GROUP BY %[1]s",
-		sortKey, VersionColumn, stampColumn, stateColumn, s.counts(), table, key, keys)
+	versions := fmt.Sprintf("SELECT %s, arraySort(groupArray((%s, _block_number, _part_offset, %s, %s))) AS `$rows` FROM %s WHERE (%s) IN (%s) GROUP BY %[1]s",
+		sortKey, VersionColumn, stampColumn, stateColumn, table, key, keys)
 	names := numbered("`$k%d`", len(values)+2)
-	superseded := fmt.Sprintf("SELECT %s FROM (%s) ARRAY JOIN arrayFilter(r -> r.4 != 0 AND r.5 != %d, if(`$rows`[-1].6, arrayPopBack(`$rows`), `$rows`)) AS `$row`",
+	superseded := fmt.Sprintf("SELECT %s FROM (%s) ARRAY JOIN arrayFilter(r -> r.4 != 0 AND r.5 != %d, arrayPopBack(`$rows`)) AS `$row`",
 		named(append(values, "`$row`.1", "`$row`.4"), names), versions, stateSuperseded)
 
 	list := tailrace.Name{Database: progress.Database, Table: supersededPrefix + newID()}

@@ -165,6 +165,23 @@ func TestSettledViewIsExactAtEveryInstant(t *testing.T) {
 	}
 }
 
+// A mutation changes one part at a time, and a small part long before a large one.
+func TestDeletedRowStaysAwayWhileOnlySomePartsAreMarked(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, everyTable(rules.Layout{Final: new(false), Settings: map[string]string{"max_bytes_to_merge_at_max_space_in_pool": "1"}}))
+	s := r.schema("t", 1, idColumn, amountColumn)
+	r.copy(s, "I|1|10", "I|2|20", "I|3|30")
+	r.awaitSettled("t")
+	r.restartWith(func(timing *timing) { timing.settleRound = time.Hour })
+	r.write(r.rows(s, "D|1|10", "U-|2|20", "U+|2|21"))
+
+	stream := r.writer.streams["main"]
+	_, err := (&settling{owner: stream.settler.owner, Storage: stream.state.tables[s.Origin].Live}).mark(r.Context())
+	r.must(err)
+	r.query("ALTER TABLE DB.`t$rows` UPDATE `$state` = 0 WHERE amount IN (10, 20) AND _sign = 1 SETTINGS mutations_sync = 1")
+	r.expect("SELECT id, amount FROM DB.t ORDER BY id", "2|21 3|30")
+}
+
 // Merges are off, so that each version and each repeat stays stored.
 func TestLargeTableIsSettledByItself(t *testing.T) {
 	t.Parallel()
