@@ -39,6 +39,8 @@ type action struct {
 	Move *move    `json:"move,omitempty"`
 	// Drop drops those of some objects that are ours.
 	Drop []tailrace.Name `json:"drop,omitempty"`
+	// Delete removes some rows of a table, with all their versions.
+	Delete *deletion `json:"delete,omitempty"`
 	// Grow makes a merged table hold a member's columns.
 	Grow *Storage   `json:"grow,omitempty"`
 	Log  *logAction `json:"log,omitempty"`
@@ -170,6 +172,8 @@ func (x *executor) run(ctx context.Context, a action) error {
 		return x.objects.move(ctx, a.Move)
 	case a.Drop != nil:
 		return x.objects.drop(ctx, nil, a.Drop...)
+	case a.Delete != nil:
+		return x.objects.deleteRows(ctx, a.Delete)
 	case a.Grow != nil:
 		return x.merger.grow(ctx, a.Grow)
 	case a.Log != nil:

@@ -49,7 +49,7 @@ func (m *merger) acquire(ctx context.Context) (err error) {
 }
 
 func (s *Storage) deleteMember(condition string) action {
-	return sql("DELETE FROM %s WHERE %s AND %s", chconn.QuoteName(s.Table), s.Filter(), condition)
+	return s.deleteWhere(s.Filter() + " AND " + condition)
 }
 
 // publishMember replaces a member's rows with those that were staged.
@@ -121,9 +121,7 @@ func (m *merger) grow(ctx context.Context, member *Storage) error {
 		changed bool
 	)
 	err := m.objects.inTurn(ctx, func(o *objects) error {
-		onShard := *m
-		onShard.objects = o
-		want, grown, err := onShard.growTable(ctx, member)
+		want, grown, err := m.growTable(ctx, o, member)
 		fields, changed = want, changed || grown
 		return err
 	})
@@ -138,14 +136,14 @@ func (m *merger) grow(ctx context.Context, member *Storage) error {
 }
 
 // growTable does the work of one shard. It returns the table's fields, and whether it has changed the table.
-func (m *merger) growTable(ctx context.Context, member *Storage) (_ []field, grown bool, _ error) {
+func (m *merger) growTable(ctx context.Context, o *objects, member *Storage) (_ []field, grown bool, _ error) {
 	spare := tailrace.Name{Database: progress.Database, Table: "merge_" + progress.Digest(m.store.Pipeline, member.Table)}
-	found, err := m.objects.claim(ctx, member, member.Table, member.Schema.Name, spare)
+	found, err := o.claim(ctx, member, member.Table, member.Schema.Name, spare)
 	if err != nil {
 		return nil, false, err
 	}
-	m.objects.noteView(member.Schema.Name, found[member.Schema.Name])
-	stamp := m.objects.stamp(member)
+	o.noteView(member.Schema.Name, found[member.Schema.Name])
+	stamp := o.stamp(member)
 	stamp.Key = member.keyDigest()
 	stamp.Layout = progress.Digest(member.Layout.OrderBy, member.Layout.PartitionBy, member.Layout.Settings)
 	if tiering := member.Tiering(); tiering != (rules.Tiering{}) {
@@ -158,11 +156,11 @@ func (m *merger) growTable(ctx context.Context, member *Storage) (_ []field, gro
 		}
 	}
 	if _, left := found[spare]; left {
-		if err := m.drain(ctx, spare, member.Table); err != nil {
+		if err := o.drain(ctx, spare, member.Table); err != nil {
 			return nil, false, err
 		}
 	}
-	have, err := storedFields(ctx, m.objects.ddl, member.Table)
+	have, err := storedFields(ctx, o.ddl, member.Table)
 	if err != nil {
 		return nil, false, err
 	}
@@ -172,10 +170,10 @@ func (m *merger) growTable(ctx context.Context, member *Storage) (_ []field, gro
 			"or give the table a route of its own", errUnfit)
 	}
 	if err != nil {
-		if err := m.dropOutgrown(ctx, member, err); err != nil {
+		if err := m.dropOutgrown(ctx, o.ddl, member, err); err != nil {
 			return nil, false, err
 		}
-		return m.growTable(ctx, member)
+		return m.growTable(ctx, o, member)
 	}
 	var commands []string
 	rebuild := was.Layout != stamp.Layout
@@ -188,51 +186,51 @@ func (m *merger) growTable(ctx context.Context, member *Storage) (_ []field, gro
 	}
 	switch definition := member.definition(want, m.defaults, stamp); {
 	case !exists:
-		err = m.objects.ddl.Create(ctx, chddl.Refuse, member.Table, definition)
+		err = o.ddl.Create(ctx, chddl.Refuse, member.Table, definition)
 	case rebuild:
-		err = m.rebuild(ctx, member, spare, definition)
+		err = o.rebuild(ctx, member, spare, definition)
 	case len(commands) > 0:
-		err = m.objects.ddl.Exec(ctx, chddl.Alter(member.Table, commands...))
+		err = o.ddl.Exec(ctx, chddl.Alter(member.Table, commands...))
 	default:
 		return want, false, nil
 	}
 	if err == nil {
-		err = m.objects.tune(ctx, &tuning{Storage: member})
+		err = o.tune(ctx, &tuning{Storage: member})
 	}
 	return want, true, err
 }
 
 // rebuild replaces a table that other streams go on writing to. What they wrote to the old one meanwhile is
 // brought over afterwards, which versions make harmless.
-func (m *merger) rebuild(ctx context.Context, member *Storage, spare tailrace.Name, definition chddl.Table) error {
+func (o *objects) rebuild(ctx context.Context, member *Storage, spare tailrace.Name, definition chddl.Table) error {
 	table, next := member.Table, *member
 	next.Table = spare
-	if err := m.objects.ddl.Create(ctx, chddl.Refuse, spare, definition); err != nil {
+	if err := o.ddl.Create(ctx, chddl.Refuse, spare, definition); err != nil {
 		return err
 	}
-	if err := m.objects.tune(ctx, &tuning{Storage: &next, Like: table}); err != nil {
+	if err := o.tune(ctx, &tuning{Storage: &next, Like: table}); err != nil {
 		return err
 	}
-	if m.objects.settledViews[member.Schema.Name] { // which is replaced only afterwards
-		if err := m.objects.ddl.Exec(ctx, chddl.Alter(spare, addState)); err != nil {
+	if o.settledViews[member.Schema.Name] { // which is replaced only afterwards
+		if err := o.ddl.Exec(ctx, chddl.Alter(spare, addState)); err != nil {
 			return err
 		}
 	}
-	if err := m.pour(ctx, table, spare); err != nil {
+	if err := o.pour(ctx, table, spare); err != nil {
 		return err
 	}
-	if err := m.objects.ddl.Exec(ctx, chddl.Exchange(spare, table)); err != nil {
+	if err := o.ddl.Exec(ctx, chddl.Exchange(spare, table)); err != nil {
 		return err
 	}
-	return m.drain(ctx, spare, table)
+	return o.drain(ctx, spare, table)
 }
 
-func (m *merger) pour(ctx context.Context, from, to tailrace.Name) error {
-	source, err := storedFields(ctx, m.objects.ddl, from)
+func (o *objects) pour(ctx context.Context, from, to tailrace.Name) error {
+	source, err := storedFields(ctx, o.ddl, from)
 	if err != nil {
 		return err
 	}
-	target, err := storedFields(ctx, m.objects.ddl, to)
+	target, err := storedFields(ctx, o.ddl, to)
 	if err != nil {
 		return err
 	}
@@ -240,17 +238,17 @@ func (m *merger) pour(ctx context.Context, from, to tailrace.Name) error {
 		return !slices.ContainsFunc(target, func(t field) bool { return t.name == f.name })
 	})
 	names := chconn.List(source, field.quoted) + ", " + MemberColumn + ", " + SignColumn + ", " + VersionColumn
-	return m.objects.ddl.Exec(ctx, fmt.Sprintf("INSERT INTO %s (%s) SELECT %[2]s FROM %s FINAL", chconn.QuoteName(to), names, chconn.QuoteName(from)))
+	return o.ddl.Exec(ctx, fmt.Sprintf("INSERT INTO %s (%s) SELECT %[2]s FROM %s FINAL", chconn.QuoteName(to), names, chconn.QuoteName(from)))
 }
 
 // drain empties the spare table into the live one, once the inserts that began before now are over. That is right
 // on whichever side of the exchange a crash left it.
-func (m *merger) drain(ctx context.Context, spare, table tailrace.Name) error {
-	if err := m.objects.ddl.AwaitInserts(ctx, table); err != nil {
+func (o *objects) drain(ctx context.Context, spare, table tailrace.Name) error {
+	if err := o.ddl.AwaitInserts(ctx, table); err != nil {
 		return err
 	}
-	if err := m.pour(ctx, spare, table); err != nil {
+	if err := o.pour(ctx, spare, table); err != nil {
 		return err
 	}
-	return m.objects.ddl.Exec(ctx, "DROP TABLE "+chconn.QuoteName(spare))
+	return o.ddl.Exec(ctx, "DROP TABLE "+chconn.QuoteName(spare))
 }

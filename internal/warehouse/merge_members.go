@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/tailrace-io/tailrace/internal/clickhouse/chconn"
+	"github.com/tailrace-io/tailrace/internal/clickhouse/chddl"
 	"github.com/tailrace-io/tailrace/internal/state/progress"
 )
 
@@ -93,7 +94,7 @@ func (m *merger) recopyMembers(ctx context.Context, first *Storage) error {
 // dropOutgrown drops a merged table that cannot take a member's key or types, and has the other members copied again.
 // It returns the conflict instead while a member that is still written disagrees too. So a rolling ALTER that the table
 // cannot follow stops each member that it reaches, and they can be copied again once it has reached the last.
-func (m *merger) dropOutgrown(ctx context.Context, member *Storage, conflict error) error {
+func (m *merger) dropOutgrown(ctx context.Context, shard chddl.Server, member *Storage, conflict error) error {
 	others, err := m.otherMembers(ctx, member)
 	if err != nil {
 		return err
@@ -106,7 +107,7 @@ func (m *merger) dropOutgrown(ctx context.Context, member *Storage, conflict err
 	if err := m.copyAgain(ctx, others, fmt.Sprintf("%s is made anew, for its members' new key or types", member.Schema.Name)); err != nil {
 		return err
 	}
-	return m.objects.ddl.Exec(ctx, "DROP TABLE "+chconn.QuoteName(member.Table))
+	return shard.Exec(ctx, "DROP TABLE "+chconn.QuoteName(member.Table))
 }
 
 func (s *Storage) keyDigest() string {

@@ -8,7 +8,6 @@ import (
 
 	"github.com/tailrace-io/tailrace"
 	"github.com/tailrace-io/tailrace/internal/base/numeric"
-	"github.com/tailrace-io/tailrace/internal/clickhouse/chconn"
 	"github.com/tailrace-io/tailrace/internal/state/progress"
 )
 
@@ -46,8 +45,7 @@ func (p *planner) repair(ctx context.Context, t *Table, e tailrace.Event) error 
 		p.logDifference(l, l.publishedSQL(to.storedValues(), keys), staged.neutralRows(), staged, causeDifference)
 	}
 	derived, _ := p.calendar.derive(staged, to, unchanged(to.Schema))
-	p.add(t, to.Schema.Name, progress.Again, action{Claim: to},
-		sql("DELETE FROM %s WHERE %s", chconn.QuoteName(to.Table), keys), copyRows(staged, to, derived, VersionColumn))
+	p.add(t, to.Schema.Name, progress.Again, action{Claim: to}, to.deleteWhere(keys), copyRows(staged, to, derived, VersionColumn))
 	p.add(t, to.Schema.Name, "", action{Drop: []tailrace.Name{staged.Table}})
 	return nil
 }

@@ -182,6 +182,33 @@ func TestDeletedRowStaysAwayWhileOnlySomePartsAreMarked(t *testing.T) {
 	r.expect("SELECT id, amount FROM DB.t ORDER BY id", "2|21 3|30")
 }
 
+// The last statement is refused, and then carried out on the newer part alone.
+func TestDeletionUncoversNoOlderVersion(t *testing.T) {
+	t.Parallel()
+	for _, final := range []bool{true, false} {
+		t.Run(fmt.Sprint("final_", final), func(t *testing.T) {
+			t.Parallel()
+			r := newRig(t, everyTable(rules.Layout{Final: &final, Settings: map[string]string{"max_bytes_to_merge_at_max_space_in_pool": "1"}}))
+			s := r.schema("t", 1, idColumn, amountColumn)
+			r.copy(s, "I|1|10", "I|2|20", "I|3|30")
+			if !final {
+				r.awaitSettled("t")
+			}
+			r.restartWith(func(timing *timing) { timing.settleRound = time.Hour })
+			r.write(r.rows(s, "D|1|10", "U-|2|20", "U+|2|21"))
+
+			stream := r.writer.streams["main"]
+			r.query("ALTER TABLE DB.`t$rows` MODIFY SETTING deduplicate_merge_projection_mode = 'drop'")
+			r.query("ALTER TABLE DB.`t$rows` ADD PROJECTION refusing_deletes (SELECT count())")
+			if stream.objects.deleteRows(r.Context(), stream.state.tables[s.Origin].Live.deleteWhere("id < 3").Delete) == nil {
+				t.Fatal("the DELETE was not refused")
+			}
+			r.query("ALTER TABLE DB.`t$rows` DELETE WHERE id < 3 AND _version > " + r.query("SELECT min(_version) FROM DB.`t$rows`") + " SETTINGS mutations_sync = 1")
+			r.expect("SELECT id, amount FROM DB.t ORDER BY id", "3|30")
+		})
+	}
+}
+
 // Merges are off, so that each version and each repeat stays stored.
 func TestLargeTableIsSettledByItself(t *testing.T) {
 	t.Parallel()
