@@ -12,7 +12,7 @@ func writeOptions(c *config.Config) []clickhouseio.WriteOption {
 		table := clickhouseio.Table{
 			Types: layout.Types, OrderBy: layout.OrderBy, PartitionBy: layout.PartitionBy, Settings: layout.Settings,
 			ClampDates: layout.ClampDates, Tiering: clickhouseio.Tiering(layout.Tiering),
-			Indexes: layout.Indexes, Codecs: layout.Codecs, Final: layout.Final, KeepDropped: layout.KeepDropped,
+			Indexes: layout.Indexes, Codecs: layout.Codecs, Final: layout.Final, Whole: layout.Whole, KeepDropped: layout.KeepDropped,
 		}
 		if h := layout.History; h != nil {
 			table.History = &clickhouseio.History{Keep: h.Keep, Tiering: clickhouseio.Tiering(h.Tiering)}

@@ -185,7 +185,7 @@ func copyRows(from, to *Storage, derived []derivation, version string) action {
 
 // rebuild makes the table anew within the warehouse, with no copy from the source.
 func (p *planner) rebuild(t *Table, after *Storage, derived []derivation) {
-	next := after.aside()
+	next := after.aside(p.defaults)
 	p.add(t, after.Schema.Name, progress.Again, action{Make: next}, copyRows(t.Live, next, derived, VersionColumn))
 	p.swapIn(t, next, progress.Again)
 }
@@ -226,10 +226,8 @@ func (p *planner) relayout(t *Table) {
 		return
 	}
 	after, sameTable := p.laidOut(t.Live)
-	if sameTable && t.Live.Layout.Tiering == after.Layout.Tiering {
-		if progress.Digest(t.Live.Layout) != progress.Digest(after.Layout) {
-			p.retune(t, &after)
-		}
+	sameRows := sameTable && t.Live.Layout.Tiering == after.Layout.Tiering
+	if sameRows && progress.Digest(t.Live.Layout) == progress.Digest(after.Layout) {
 		return
 	}
 	if err := after.Validate(); err != nil {
@@ -237,6 +235,8 @@ func (p *planner) relayout(t *Table) {
 		return
 	}
 	switch derived, ok := p.calendar.derive(t.Live, &after, unchanged(after.Schema)); {
+	case sameRows:
+		p.retune(t, &after)
 	case p.refetch(t, &after):
 	case sameTable && onlyAges(t.Live, &after):
 		p.retune(t, &after)

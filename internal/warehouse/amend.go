@@ -35,6 +35,7 @@ func amend(ctx context.Context, store *progress.Store, name string, plan func(*p
 	if err := plan(p); err != nil {
 		return err
 	}
+	p.syncMirrors()
 	recorded.Journal, recorded.Done, s.state.changed = p.journal, 0, true
 	if err := s.state.record(ctx); err != nil {
 		return err

@@ -150,7 +150,7 @@ func (c *copySink) sendBlock(ctx context.Context, r *copyRange, to *Storage, blo
 		r.insertions[shard.Number], err = shard.Begin(c.ctx, to.Table, part)
 		return err
 	})
-	if err != nil || to.Table.Database == progress.Database || slices.Equal(before, r.insertions) {
+	if err != nil || to.Table != RowsName(to.Schema.Name) || to.Table.Database == progress.Database || slices.Equal(before, r.insertions) {
 		return err
 	}
 	t, err := c.tableOf(ctx, r.stream, r.attempt, 0)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/tailrace-io/tailrace"
 	"github.com/tailrace-io/tailrace/internal/clickhouse/chconn"
+	"github.com/tailrace-io/tailrace/internal/clickhouse/cluster"
 	"github.com/tailrace-io/tailrace/internal/source/writtensource"
 	"github.com/tailrace-io/tailrace/internal/state/progress"
 )
@@ -100,7 +101,7 @@ func (p *planner) dropInput(t *Table) {
 
 // Views returns, for each view that a pipeline has made, the stream that it was made for.
 func Views(ctx context.Context, shards querier, pipeline string) (map[tailrace.Name]string, error) {
-	found, err := stamps(ctx, shards, "database IN (SELECT name FROM system.databases WHERE engine = 'Atomic' AND name != 'system') AND "+
+	found, err := stamps(ctx, shards, cluster.OurDatabases+" AND "+
 		"engine = 'View' AND JSONExtractString(comment, 'pipeline') = "+chconn.Literal(pipeline))
 	streams := map[tailrace.Name]string{}
 	for name, stamp := range found {

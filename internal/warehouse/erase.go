@@ -81,6 +81,7 @@ func Erase(ctx context.Context, store *progress.Store, stream string, erasures [
 		for _, erasure := range erasures {
 			e.erase(erasure)
 		}
+		p.dropMirrors()
 		return nil
 	})
 	if err != nil {
@@ -220,7 +221,7 @@ func (e *eraser) rewrite(ctx context.Context, table tailrace.Name) error {
 		return err
 	}
 	slog.Info("erasing hidden values", "table", table.String())
-	r, ddl, spare := e.rewrites[table], e.objects.ddl, tailrace.Name{Database: progress.Database, Table: "copy_" + progress.Digest(table)}
+	r, ddl, spare := e.rewrites[table], e.objects.ddl, e.defaults.spare(table, "copy_"+progress.Digest(table))
 	from, to := chconn.QuoteName(table), chconn.QuoteName(spare)
 	var statements []string
 	if !r.emptied {

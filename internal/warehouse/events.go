@@ -103,6 +103,7 @@ func (p *planner) plan(ctx context.Context, b *tailrace.Batch) ([]task, error) {
 		}
 		p.syncLogs(b.Seq == 0)
 	}
+	p.syncMirrors()
 	p.expireHistories(b)
 	p.expireDropped()
 	p.expireLogs(ctx)
@@ -166,7 +167,7 @@ func (p *planner) begin(e tailrace.Event) {
 	p.startDates(s, t.Live, e)
 	switch {
 	case e.Kind == tailrace.BeginCopy && (t.Live != nil || s.Member != "" || s.keyless()):
-		t.Shadow = s.aside()
+		t.Shadow = s.aside(p.defaults)
 		t.Shadow.Staged = s.Member != "" || s.keyless()
 		if t.Live == nil || t.Live.Table != s.Table {
 			p.add(t, name, progress.Halt, action{Claim: s})
@@ -240,7 +241,7 @@ func (p *planner) endCopy(t *Table, e tailrace.Event) {
 	case copied.Schema.Merged:
 		p.publishMember(t, copied, e.Version, progress.Halt)
 	case copied.keyless():
-		final := copied.aside()
+		final := copied.aside(p.defaults)
 		final.Staged = false
 		p.add(t, copied.Schema.Name, progress.Halt, action{Make: final}, action{SQL: netKeyless(copied, final, e)})
 		p.logReplace(final.Schema.Name, final, final.public())

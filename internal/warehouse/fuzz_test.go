@@ -37,7 +37,7 @@ func FuzzRecorded(f *testing.F) {
 		Columns: []tailrace.Column{{Name: "id", Kind: tailrace.Int32}, {Name: "day", Kind: tailrace.Date, Nullable: true}},
 	}}
 	f.Add(progress.Encode(Counters{Done: 1}), progress.Encode(Tables{
-		Tables:  []*Table{{Origin: name, Live: live, Shadow: live.aside(), Attempt: "b"}},
+		Tables:  []*Table{{Origin: name, Live: live, Shadow: live.aside(&defaults{}), Attempt: "b"}},
 		Journal: []task{{Names: []tailrace.Name{name}, Actions: []action{{Claim: live}, {Make: live}, {View: live}, {Grow: live}}}},
 	}))
 	f.Add([]byte(`{}`), []byte(`{"tables":[null]}`))

@@ -127,7 +127,7 @@ func (p *planner) beginHistory(t *Table, b *tailrace.Batch, last tailrace.EventK
 
 // revise writes a history anew under a schema, and publishes the difference.
 func (p *planner) revise(h *Table, schema *tailrace.Schema, r *revision) {
-	next := p.Storage(p.name, schema).aside()
+	next := p.Storage(p.name, schema).aside(p.defaults)
 	next.inherit(0, h.Live, r.Table, p.logged(schema.Name))
 	next.Fitted = p.fitted(schema)
 	if r.Table != nil {

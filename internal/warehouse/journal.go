@@ -45,6 +45,8 @@ type action struct {
 	Grow *Storage   `json:"grow,omitempty"`
 	Log  *logAction `json:"log,omitempty"`
 	Tune *tuning    `json:"tune,omitempty"`
+	// Mirror makes the whole copies of a table anew.
+	Mirror *Storage `json:"mirror,omitempty"`
 	// Rescue keeps the rows of a table that is about to lose them.
 	Rescue *Dropped `json:"rescue,omitempty"`
 	// Revise fills a history's new table, and At creates or replaces the view of a table at a time, given its history's origin.
@@ -180,6 +182,8 @@ func (x *executor) run(ctx context.Context, a action) error {
 		return x.logWriter.run(ctx, a.Log)
 	case a.Tune != nil:
 		return x.objects.tune(ctx, a.Tune)
+	case a.Mirror != nil:
+		return x.objects.mirror(ctx, a.Mirror)
 	case a.Rescue != nil:
 		return x.rescue(ctx, a.Rescue)
 	case a.Revise != nil:

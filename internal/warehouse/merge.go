@@ -76,7 +76,7 @@ func (p *planner) alterMember(t *Table, after *Storage, derived []derivation, ve
 		p.growMember(t, after)
 		return
 	}
-	staged := after.aside()
+	staged := after.aside(p.defaults)
 	staged.Staged, staged.Floor = true, 0
 	p.add(t, after.Schema.Name, progress.Again, action{Make: staged}, copyRows(t.Live, staged, derived, VersionColumn))
 	p.publishMember(t, staged, version, progress.Again)
@@ -137,7 +137,7 @@ func (m *merger) grow(ctx context.Context, member *Storage) error {
 
 // growTable does the work of one shard. It returns the table's fields, and whether it has changed the table.
 func (m *merger) growTable(ctx context.Context, o *objects, member *Storage) (_ []field, grown bool, _ error) {
-	spare := tailrace.Name{Database: progress.Database, Table: "merge_" + progress.Digest(m.store.Pipeline, member.Table)}
+	spare := m.defaults.spare(member.Table, "merge_"+progress.Digest(m.store.Pipeline, member.Table))
 	found, err := o.claim(ctx, member, member.Table, member.Schema.Name, spare)
 	if err != nil {
 		return nil, false, err

@@ -52,8 +52,25 @@ func (o *objects) makeDatabase(ctx context.Context, st *Storage) error {
 		if found, err := o.claim(ctx, st, view, RowsName(view)); err != nil || len(found) > 0 {
 			return err
 		}
+		if err := o.checkDatabase(ctx, view.Database); err != nil {
+			return err
+		}
 		return o.ddl.Exec(ctx, o.createDatabaseSQL(view.Database))
 	})
+}
+
+// checkDatabase refuses one that only the written replica would have.
+func (o *objects) checkDatabase(ctx context.Context, name string) error {
+	if o.defaults.service == "" {
+		return nil
+	}
+	rows, err := o.ddl.Query(ctx, "SELECT any(engine) FROM system.databases WHERE name = "+chconn.Literal(name))
+	if err != nil {
+		return err
+	} else if err := o.defaults.service.CheckDatabase(name, rows[0][0]); err != nil {
+		return fmt.Errorf("rows %w, since %w", errUnfit, err)
+	}
+	return nil
 }
 
 func (o *objects) createDatabaseSQL(name string) string {

@@ -20,9 +20,10 @@ func (p *planner) repair(ctx context.Context, t *Table, e tailrace.Event) error 
 	if err := p.fit(ctx, t, func(s *Storage) error { return p.calendar.admitRows(s, e.Rows) }); err != nil || t.Halted {
 		return err
 	}
-	to, staged := t.Live, t.Live.aside()
+	to, staged := t.Live, t.Live.aside(p.defaults)
 	// Under one name, so that the next repair removes what a crash has left.
-	staged.Table.Table, staged.Staged, staged.Floor = "repair_"+progress.Digest(p.store.Pipeline, p.name, t.Origin), true, 0
+	staged.Table = tailrace.Name{Database: progress.Database, Table: "repair_" + progress.Digest(p.store.Pipeline, p.name, t.Origin)}
+	staged.Staged, staged.Floor = true, 0
 	err := p.retry(ctx, func() error {
 		if err := errors.Join(fits(to, e.Keys), fits(to, e.Rows), p.owns(ctx, 0)); err != nil {
 			return err

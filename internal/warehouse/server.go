@@ -10,6 +10,7 @@ import (
 
 	"github.com/tailrace-io/tailrace"
 	"github.com/tailrace-io/tailrace/internal/clickhouse/chddl"
+	"github.com/tailrace-io/tailrace/internal/clickhouse/cluster"
 	"github.com/tailrace-io/tailrace/internal/state/progress"
 )
 
@@ -77,6 +78,7 @@ type defaults struct {
 	ddl                                       chddl.Server
 	hasMergeWidth, hasExactIndexes, clustered bool
 	user                                      string
+	service                                   cluster.Service
 }
 
 func readDefaults(ctx context.Context, store *progress.Store) (*defaults, error) {
@@ -88,7 +90,23 @@ func readDefaults(ctx context.Context, store *progress.Store) (*defaults, error)
 	for _, row := range rows {
 		release = min(release, 100*number(row[0])+number(row[1]))
 	}
-	return &defaults{store.DDL, release/100 >= mergeWidthSince, release >= exactIndexesSince, store.Cluster.Name() != "", rows[0][2]}, nil
+	shape, err := store.Cluster.Shape(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return &defaults{store.DDL, release/100 >= mergeWidthSince, release >= exactIndexesSince, store.Cluster.Name() != "", rows[0][2], shape.Service}, nil
+}
+
+// sparePrefix starts the name of a spare table outside the warehouse's own database.
+const sparePrefix = "$"
+
+// spare returns the name of a table out of readers' sight, which can be exchanged with another. A service may allow
+// that only within one database.
+func (d *defaults) spare(of tailrace.Name, name string) tailrace.Name {
+	if d.service != "" {
+		return tailrace.Name{Database: of.Database, Table: sparePrefix + name}
+	}
+	return tailrace.Name{Database: progress.Database, Table: name}
 }
 
 // table merges 8 to 14 parts at once, by the table's name, so that tables which are written together merge at different times.

@@ -65,6 +65,7 @@ func (p *planner) spreadTables() (tables []spreadTable, views map[tailrace.Name]
 
 func (p *planner) spread(ctx context.Context) error {
 	tables, views := p.spreadTables()
+	p.dropMirrors()
 	for _, t := range tables {
 		if err := p.objects.copyDefinition(ctx, t.Storage); err != nil {
 			return fmt.Errorf("make %s on every shard: %w", t.Table, err)

@@ -57,6 +57,8 @@ type Tables struct {
 	Histories []*Table   `json:"histories,omitempty"`
 	Logs      []*Log     `json:"changelogs,omitempty"`
 	Dropped   []*Dropped `json:"dropped,omitempty"`
+	// Mirrors are the whole copies that the shards have.
+	Mirrors []mirror `json:"mirrors,omitempty"`
 	// Journal holds the tasks that the last events called for.
 	Journal []task `json:"journal,omitempty"`
 }

@@ -77,9 +77,9 @@ type Storage struct {
 func newID() string { return strings.ToLower(rand.Text()[:16]) }
 
 // aside returns a storage like s, in a new table out of readers' sight.
-func (s Storage) aside() *Storage {
+func (s Storage) aside(d *defaults) *Storage {
 	s.ID, s.Member = newID(), ""
-	s.Table = tailrace.Name{Database: progress.Database, Table: "copy_" + s.ID}
+	s.Table = d.spare(s.Schema.Name, "copy_"+s.ID)
 	return &s
 }
 
@@ -164,6 +164,9 @@ func (s *Storage) Validate() error {
 	if s.Schema.Merged && (s.keyless() || s.Schema.Index(MemberColumn) >= 0) {
 		problems = append(problems, fmt.Errorf("a table that is merged needs a key, and no column named %s; give it a route of its own",
 			MemberColumn))
+	}
+	if s.Layout.Whole && (s.Schema.Merged || s.Layout.Tiering != rules.Tiering{}) {
+		problems = append(problems, errors.New("a table that is merged or has tiering cannot be kept whole; remove one of the options"))
 	}
 	return errors.Join(append(problems, s.validateTiering())...)
 }

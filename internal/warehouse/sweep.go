@@ -9,17 +9,21 @@ import (
 
 	"github.com/tailrace-io/tailrace"
 	"github.com/tailrace-io/tailrace/internal/clickhouse/chconn"
+	"github.com/tailrace-io/tailrace/internal/clickhouse/cluster"
 	"github.com/tailrace-io/tailrace/internal/state/progress"
 )
 
-// sweep drops what a crash or a replaced writer has left in the warehouse's own database: the stream's shadow tables,
+// sweep drops what a crash or a replaced writer has left behind: the stream's shadow tables,
 // repairs, lists, dropped rows and segments that its state does not name, and the snapshots older than minAge that no record does. No task
 // may be left to run.
 func (a *auditor) sweep(ctx context.Context, minAge time.Duration) error {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	rows, err := a.store.Cluster.Query(ctx, "SELECT name, comment, toString(greatest(now() - metadata_modification_time, 0)) FROM system.tables "+
-		"WHERE database = '"+progress.Database+"' AND match(name, '^(copy|repair|log|fill|superseded|dropped)_')")
+	left := "database = '" + progress.Database + "' AND match(name, '^(copy|repair|log|fill|superseded|dropped)_')"
+	if a.defaults.service != "" {
+		left += " OR " + cluster.OurDatabases + " AND match(name, '^[" + sparePrefix + "]copy_[0-9a-z]{12,}$') AND engine != 'View'"
+	}
+	rows, err := a.store.Cluster.Query(ctx, "SELECT name, comment, toString(greatest(now() - metadata_modification_time, 0)), database FROM system.tables WHERE "+left)
 	if err != nil {
 		return err
 	}
@@ -38,7 +42,7 @@ func (a *auditor) sweep(ctx context.Context, minAge time.Duration) error {
 		}
 	}
 	for _, row := range rows {
-		name, stamp := tailrace.Name{Database: progress.Database, Table: row[0]}, parseStamp(row[1])
+		name, stamp := tailrace.Name{Database: row[3], Table: row[0]}, parseStamp(row[1])
 		if used[name] || stamp.Pipeline != a.store.Pipeline || stamp.Format > format || (stamp.Source != a.name && stamp.Source != "") {
 			continue
 		}

@@ -94,7 +94,7 @@ func (t *tuning) indexCommands(ctx context.Context, shard querier) (commands []s
 	maps.Copy(wanted, configured)
 	for _, name := range slices.Sorted(maps.Keys(wanted)) {
 		if has[name] == "" {
-			commands = append(commands, fmt.Sprintf("ADD INDEX IF NOT EXISTS %s %s, MATERIALIZE INDEX %[1]s", chconn.Quote(name), wanted[name]))
+			commands = append(commands, "ADD INDEX IF NOT EXISTS "+chconn.Quote(name)+" "+wanted[name], "MATERIALIZE INDEX IF EXISTS "+chconn.Quote(name))
 		}
 	}
 	return commands, nil

@@ -94,19 +94,21 @@ func (d *defaults) viewSettings(settled bool) string {
 			"empty_result_for_aggregation_by_empty_set = 0, set_overflow_mode = 'throw', sort_overflow_mode = 'throw'"
 	}
 	if d.clustered {
-		settings += ", " + wholeSettings
+		settings += ", " + d.wholeSettings()
 	}
 	return settings
 }
 
-var wholeSettings = chconn.List(cluster.WholeSettings, func(s ch.Setting) string { return s.Key + " = " + chconn.Literal(s.Value) })
+func (d *defaults) wholeSettings() string {
+	return chconn.List(slices.Concat(cluster.WholeSettings, d.service.Settings()), func(s ch.Setting) string { return s.Key + " = " + chconn.Literal(s.Value) })
+}
 
 // logViewSettings is viewSettings for a view of changelogs.
 func (d *defaults) logViewSettings() string {
 	if !d.clustered {
 		return ""
 	}
-	return " SETTINGS " + wholeSettings
+	return " SETTINGS " + d.wholeSettings()
 }
 
 // showTable creates or replaces a storage's view, given its query.

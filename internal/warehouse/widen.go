@@ -334,7 +334,7 @@ func (p *planner) widenTable(t *Table, after *Storage, stale bool) {
 	derived, _ := p.calendar.derive(&before, after, sources)
 	p.changed = true
 	if t.Shadow != nil {
-		t.Shadow = after.aside()
+		t.Shadow = after.aside(p.defaults)
 		p.add(t, name, progress.Halt, action{Make: t.Shadow}, copyRows(&before, t.Shadow, derived, VersionColumn))
 		p.add(t, name, "", action{Drop: []tailrace.Name{before.Table}})
 		return
@@ -362,7 +362,7 @@ func (p *planner) widenTable(t *Table, after *Storage, stale bool) {
 
 // mendMember writes a member's rows anew. Its changelog gets no difference, since no value of the source's has changed.
 func (p *planner) mendMember(t *Table, after *Storage, derived []derivation) {
-	staged, name, version := after.aside(), after.Schema.Name, fmt.Sprint(p.version)
+	staged, name, version := after.aside(p.defaults), after.Schema.Name, fmt.Sprint(p.version)
 	staged.Staged, staged.Floor = true, 0
 	p.add(t, name, progress.Again, action{Make: staged}, copyRows(t.Live, staged, derived, VersionColumn))
 	p.growMember(t, after)

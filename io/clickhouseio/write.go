@@ -81,6 +81,8 @@ type Table struct {
 	Final *bool
 	// History, where it is set, keeps every version of every row, for the views TABLE$history and TABLE$at.
 	History *History
+	// Whole keeps all rows on each shard of a cluster too, as TABLE$whole. Each batch that changes the table then copies it.
+	Whole bool
 	// KeepDropped is how long the view TABLE$dropped shows the rows that a DROP or TRUNCATE has removed. The default is a day.
 	KeepDropped *time.Duration
 }
@@ -123,7 +125,7 @@ type Changelog struct {
 func WriteTable(pattern string, t Table) WriteOption {
 	layout := rules.Layout{
 		Types: t.Types, ClampDates: t.ClampDates, OrderBy: t.OrderBy, PartitionBy: t.PartitionBy, Settings: t.Settings,
-		Tiering: rules.Tiering(t.Tiering), Indexes: t.Indexes, Codecs: t.Codecs, Final: t.Final, KeepDropped: t.KeepDropped,
+		Tiering: rules.Tiering(t.Tiering), Indexes: t.Indexes, Codecs: t.Codecs, Final: t.Final, Whole: t.Whole, KeepDropped: t.KeepDropped,
 	}
 	if h := t.History; h != nil {
 		layout.History = &rules.History{Keep: h.Keep, Tiering: rules.Tiering(h.Tiering)}

@@ -18,7 +18,7 @@ const (
 	shardedTotals = "SELECT customer, COUNT(*) AS n, SUM(amount) AS total FROM {db}.orders GROUP BY customer"
 	// shardedConfig has each kind of table that is spread.
 	shardedConfig = `
-tables: {'{db}.orders': {history: {keep: 24h}}, '{db}.notes': {changelog: {lifetime: 24h}}}
+tables: {'{db}.orders': {history: {keep: 24h}}, '{db}.notes': {changelog: {lifetime: 24h}}, '{db}.prices': {whole: true}}
 layers: {'{db}_dw.totals': {sql: '` + shardedTotals + `'}}`
 )
 
@@ -62,6 +62,7 @@ func (s *shardedShop) equal(through ...*servers.ClickHouseServer) {
 	for _, server := range through {
 		p := s.Through(server)
 		p.Equal()
+		p.EqualQuery("SELECT * FROM {db}.prices", "SELECT * EXCEPT (`$version`) FROM {db}.`prices$whole`")
 		p.EqualQuery(shardedTotals, "SELECT * FROM {db}_dw.totals")
 		p.EqualQuery("SELECT * FROM {db}.orders", "SELECT id, customer, amount FROM {db}.`orders$at`(time = '2100-01-01 00:00:00')")
 		p.EqualQuery("SELECT COUNT(*) FROM {db}.orders o JOIN {db}.orders p ON p.customer = o.customer",
@@ -140,6 +141,9 @@ func TestCommandsCoverAllShards(t *testing.T) {
 	s.equal(cluster.Servers...)
 	s.requireSpread()
 
+	s.EqualQuery("SELECT COUNT(*) FROM {db}.orders o JOIN {db}.prices p ON p.amount = o.id",
+		"SELECT count() FROM cluster(analytics, {db}.`orders$rows`) AS o FINAL JOIN {db}.`prices$whole` AS p ON p.amount = o.id WHERE o._sign = 1")
+
 	before := s.Query("SELECT max(_binlog_bsn) FROM {db}.`orders$binlog`")
 	s.Exec("INSERT INTO orders SELECT id + 100000, 1, 1 FROM orders WHERE id > 0 ORDER BY id LIMIT 50")
 	s.Wait()
@@ -166,6 +170,11 @@ func TestCommandsCoverAllShards(t *testing.T) {
 	s.Must("storage")
 	run.Terminate()
 	s.requireReplicable()
+	s.Configure(shardedConfig, "tables: {'{db}.prices': {whole: false}}")
+	s.CatchUp()
+	if second.Query("EXISTS {db}.`prices$whole`") != "0" {
+		t.Error("a table is still kept whole without the option")
+	}
 
 	s.Must("reset", "--yes")
 	for i, server := range cluster.Servers {
@@ -257,6 +266,49 @@ func TestAnotherAddressTakesOver(t *testing.T) {
 	s.CatchUp()
 	s.equal(cluster.Servers...)
 	s.requireOneCopy()
+}
+
+// The second server stands for a replica that has the DDL, but none of the rows yet.
+func TestOneAddressHidesSeveralReplicas(t *testing.T) {
+	t.Parallel()
+	cluster := servers.ClickHouseCluster(t, 2)
+	written, behind := cluster.Servers[0], cluster.Servers[1]
+	cluster.ClaimCloud = true
+	s, balancer := newShardedShop(t, e2etest.WithCluster(cluster)), servers.Proxy(t, written.Addr())
+	s.must(cluster.Reshape(t.Context(), written.Addr()))
+	url := fmt.Sprintf("warehouse: {url: 'clickhouse://default@%s'}", balancer.Addr())
+	s.Configure(shardedConfig, url)
+	s.CatchUp()
+	s.Through(behind).Query("CREATE DATABASE tailrace")
+	s.Through(behind).Query(s.Query("SHOW CREATE TABLE tailrace.keeper_analytics FORMAT TSVRaw"))
+
+	balancer.Redirect(written.Addr(), behind.Addr())
+	run := s.Start()
+	s.Wait()
+	s.Must("resync", "{db}.notes")
+	s.Exec("ALTER TABLE prices MODIFY tier DECIMAL(40,4)")
+	balancer.Cut()
+	s.write()
+	s.Wait()
+	s.equal(written)
+	if spares := s.Query("SELECT name FROM system.tables WHERE database = '{db}' AND startsWith(name, '$')"); spares != "" {
+		t.Errorf("%s was left", spares)
+	}
+
+	balancer.Redirect(behind.Addr())
+	s.must(cluster.Replace(t.Context()))
+	s.write()
+	run.WaitLog("lacks what has been written")
+	balancer.Redirect(written.Addr(), behind.Addr())
+	run.WaitLog("another replica is written to")
+	s.Wait()
+	s.equal(written)
+	if copies := s.Status()[s.DB+".orders"].Copies; copies != 1 {
+		t.Errorf("orders was copied %d times", copies)
+	}
+	if got := s.Through(behind).Query("SELECT name FROM system.tables WHERE database IN ('tailrace', '{db}') AND name != 'barrier'"); got != "keeper_analytics" {
+		t.Errorf("the other replica was given %s", got)
+	}
 }
 
 func TestServerOnAnOlderFolderIsNotBelieved(t *testing.T) {

@@ -130,7 +130,7 @@ func TestCheckWarehouseGrantsAreEnough(t *testing.T) {
 	expect(t, p.Command("reset", "--yes"), 0, "has nothing")
 	expect(t, p.Command("check"), 0, "Ready to run")
 	p.Configure("warehouse: {url: 'clickhouse://cloud@" + p.ClickHouse.Addr() + "'}")
-	expect(t, p.Command("check"), 1, "ClickHouse Cloud replicates every table")
+	expect(t, p.Command("check"), 1, "(ClickHouse Cloud); set warehouse.cluster to default")
 	p.Configure("warehouse: {url: 'clickhouse://writer:s3cret@" + p.ClickHouse.Addr() + "'}")
 	expect(t, p.Command("run"), 1, "cannot start", "run GRANT")
 	if got := p.Query("SELECT name FROM system.databases WHERE name IN ('tailrace', '{db}')"); got != "" {

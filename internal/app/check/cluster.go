@@ -23,7 +23,7 @@ func (w *warehouseCheck) checkCluster(ctx context.Context) bool {
 	store := w.pipeline.Store
 	shape, err := store.Cluster.Shape(ctx)
 	switch {
-	case errors.Is(err, cluster.ErrUnknown):
+	case errors.Is(err, cluster.ErrUnknown), errors.Is(err, cluster.ErrSharded):
 		w.Problem("%v", err)
 		return false
 	case proto.Error(chconn.Code(err)) == proto.ErrAccessDenied:
@@ -105,7 +105,9 @@ func (w *warehouseCheck) askServer(ctx context.Context, address string, shape cl
 	if listed != "" && listed != strconv.Itoa(len(shape.Shards)) {
 		a.lacks = append(a.lacks, fmt.Sprintf("lists %s shards for the cluster, not %d; give all servers the same <remote_servers>", listed, len(shape.Shards)))
 	}
-	if shape.Replicated {
+	if shape.Service == cluster.Cloud { // which sees to the rest
+		return a
+	} else if shape.Replicated {
 		a.macro = try("SELECT getMacro('replica')", func(error) string { return "has no macro {replica}; give each server a name of its own under <macros>" })
 	}
 	// This asks Keeper for no numbers, and needs no grant. It comes last, since it is slow to fail.
@@ -148,8 +150,11 @@ func (w *warehouseCheck) checkShard(number int, answers []answer, shape cluster.
 // addClusterGrants adds the privileges that the writer needs only on a cluster.
 func addClusterGrants(needs map[string][]string, shape cluster.Shape) {
 	needs["*.*"], needs["system.clusters"], needs["KeeperMap"] = []string{"REMOTE"}, []string{"SELECT"}, []string{"TABLE ENGINE"}
-	if shape.Replicated {
+	if shape.Replicated && shape.Service != cluster.Cloud {
 		needs["*.*"], needs["system.replicas"] = []string{"REMOTE", "SYSTEM SYNC REPLICA"}, []string{"SELECT"}
 		needs["ReplicatedMergeTree"], needs["ReplicatedReplacingMergeTree"] = []string{"TABLE ENGINE"}, []string{"TABLE ENGINE"}
+	}
+	if shape.Service == cluster.ReplicatedDatabases {
+		needs["*.*"] = append(needs["*.*"], "SYSTEM SYNC DATABASE REPLICA")
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/tailrace-io/tailrace"
+	"github.com/tailrace-io/tailrace/internal/clickhouse/cluster"
 	"github.com/tailrace-io/tailrace/internal/state/finding"
 	"github.com/tailrace-io/tailrace/internal/warehouse"
 )
@@ -16,10 +17,9 @@ var followsVersions = regexp.MustCompile(`\b` + warehouse.VersionColumn + `\b`)
 // checkViews warns of the user's materialized views that are fed by inserts, and so cannot follow one of the tables.
 func (w *warehouseCheck) checkViews(ctx context.Context, tables []*table) error {
 	const remedy = "make it a layer, or a refreshable materialized view of %[1]s"
-	const atomic = "database IN (SELECT name FROM system.databases WHERE engine IN ('Atomic', 'Overlay') AND name != 'system')"
 	rows, err := w.pipeline.Store.Pool.Query(ctx, "SELECT fed.database, fed.name, view.database || '.' || view.name, view.as_select FROM "+
-		"(SELECT database, name, reader FROM system.tables ARRAY JOIN arrayZip(dependencies_database, dependencies_table) AS reader WHERE "+atomic+") AS fed "+
-		"JOIN (SELECT database, name, as_select FROM system.tables WHERE engine = 'MaterializedView' AND "+atomic+") AS view "+
+		"(SELECT database, name, reader FROM system.tables ARRAY JOIN arrayZip(dependencies_database, dependencies_table) AS reader WHERE "+cluster.OurDatabases+") AS fed "+
+		"JOIN (SELECT database, name, as_select FROM system.tables WHERE engine = 'MaterializedView' AND "+cluster.OurDatabases+") AS view "+
 		"ON fed.reader = (view.database, view.name) ORDER BY 3")
 	for _, row := range rows {
 		input := tailrace.Name{Database: row[0], Table: row[1]}

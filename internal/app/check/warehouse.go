@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -56,7 +57,7 @@ func (w *warehouseCheck) checkServer(ctx context.Context) {
 	} else if !w.checkCluster(ctx) {
 		return
 	}
-	rows, err := store.Pool.Query(ctx, "SELECT version(), toString(count()) FROM system.settings WHERE name = 'cloud_mode' AND value = '1'")
+	rows, err := store.Pool.Query(ctx, "SELECT version()")
 	if err != nil {
 		w.Unreachable(store.Place.Warehouse, err)
 		return
@@ -79,9 +80,11 @@ func (w *warehouseCheck) checkServer(ctx context.Context) {
 		w.Problem("the server is too old; upgrade it to ClickHouse %d.%d or later", oldestMajor, oldestMinor)
 		return
 	}
-	if rows[0][1] != "0" {
-		w.Problem("ClickHouse Cloud replicates every table, and a replica may not show what was just written; use servers of your own")
-		return
+	if store.Place.Cluster == "" {
+		if err := store.RefuseService(ctx); err != nil {
+			w.Problem("%v", err)
+			return
+		}
 	}
 	view, err := store.View(ctx, 0)
 	if proto.Error(chconn.Code(err)) == proto.ErrAccessDenied {
@@ -154,15 +157,31 @@ func (w *warehouseCheck) checkTables(ctx context.Context, tables []*table) {
 	}
 }
 
-// checkDatabases finds those in which a new copy could not be exchanged for the old. Overlay is the embedded engine's default.
+// checkDatabases finds those that cannot hold the tables.
 func (w *warehouseCheck) checkDatabases(ctx context.Context, tables []*table) error {
-	rows, err := w.pipeline.Store.Cluster.Query(ctx, "SELECT name, engine FROM system.databases WHERE engine NOT IN ('Atomic', 'Overlay')")
-	slices.SortFunc(rows, slices.Compare)
-	for _, row := range slices.CompactFunc(rows, slices.Equal) {
-		name, kind := row[0], row[1]
-		if name == progress.Database || slices.ContainsFunc(tables, func(t *table) bool { return t.Target.Database == name }) {
-			w.Add(finding.Problem, name, "the database's engine is %s, which cannot exchange two tables at once as a new copy needs; "+
-				"make it anew with ENGINE = Atomic, or give its tables another database with routes", kind)
+	shards := w.pipeline.Store.Cluster
+	rows, err := shards.Query(ctx, "SELECT name, engine FROM system.databases")
+	if err != nil {
+		return err
+	}
+	shape, err := shards.Shape(ctx)
+	engines := map[string][]string{progress.Database: nil}
+	for _, t := range tables {
+		engines[t.Target.Database] = nil
+	}
+	for _, row := range rows {
+		if known, used := engines[row[0]]; used && !slices.Contains(known, row[1]) {
+			engines[row[0]] = append(known, row[1])
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(engines)) {
+		if engines[name] == nil {
+			engines[name] = []string{""}
+		}
+		for _, engine := range engines[name] {
+			if err := shape.Service.CheckDatabase(name, engine); err != nil {
+				w.Add(finding.Problem, name, "%v", err)
+			}
 		}
 	}
 	return err

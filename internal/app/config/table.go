@@ -45,6 +45,7 @@ func (o *tableOptions) keys() setting.Keys {
 		"indexes":         func(v setting.Value) { l.Indexes = readIndexes(v) },
 		"codecs":          func(v setting.Value) { l.Codecs = readByColumn(v) },
 		"final":           func(v setting.Value) { l.Final = new(v.Boolean()) },
+		"whole":           func(v setting.Value) { l.Whole = v.Boolean() },
 		"history":         func(v setting.Value) { l.History = readHistory(v) },
 		"keep_dropped":    func(v setting.Value) { l.KeepDropped = new(v.Duration(0, rules.MaxAge)) },
 	}
@@ -57,7 +58,7 @@ func (c *Config) checkTable(o *tableOptions, found setting.Found) {
 		found.Refuse("it cannot stand beside columns: keep one of the two", "exclude_columns")
 	}
 	c.needWarehouse(found, "no table is stored: remove it", "types", "clamp_dates", "order_by", "partition_by", "settings", "changelog", "tiering",
-		"indexes", "codecs", "final", "history", "keep_dropped")
+		"indexes", "codecs", "final", "whole", "history", "keep_dropped")
 	checkTiering(found["tiering"], func() error { return o.layout.Tiering.Check(o.layout.Settings) })
 }
 

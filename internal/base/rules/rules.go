@@ -51,6 +51,8 @@ type Layout struct {
 	// Final says whether the view reads with FINAL. Where it is nil, that of a small table does.
 	Final   *bool    `json:"final,omitempty"`
 	History *History `json:"history,omitempty"`
+	// Whole keeps all rows on each shard too, as TABLE$whole.
+	Whole bool `json:"whole,omitempty"`
 	// KeepDropped is how long the rows that a DROP or TRUNCATE removes stay readable. Nil stands for a day.
 	KeepDropped *time.Duration `json:"keep_dropped,omitempty"`
 }

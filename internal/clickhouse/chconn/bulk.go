@@ -15,43 +15,21 @@ const External = "_sent"
 // Do runs a query through ch-go.
 func (p *Pool) Do(ctx context.Context, q ch.Query) error {
 	return p.supervise(ctx, q.QueryID, func(ctx context.Context, id string) error {
-		c, err := p.take(ctx)
+		c, err := take(ctx, p, &p.idle, p.dial)
 		if err != nil {
 			return err
 		}
 		server := c.ServerInfo()
 		q.QueryID, q.Settings = id, settingsFor(server.Major, server.Minor, slices.Concat(c.Settings, q.Settings))
-		disarm := context.AfterFunc(ctx, c.socket.close)
+		disarm := context.AfterFunc(ctx, c.close)
 		err = c.Do(ctx, q)
 		if intact := disarm(); err == nil && intact {
-			p.give(c)
+			give(p, &p.idle, c, c.Address)
 		} else {
-			c.socket.close()
+			c.close()
 		}
 		return err
 	})
-}
-
-func (p *Pool) take(ctx context.Context) (*bulkConn, error) {
-	p.mu.Lock()
-	if last := len(p.idle) - 1; last >= 0 {
-		defer p.mu.Unlock()
-		c := p.idle[last]
-		p.idle = p.idle[:last]
-		return c, nil
-	}
-	p.mu.Unlock()
-	return p.dial(ctx)
-}
-
-func (p *Pool) give(c *bulkConn) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.closed.Load() || len(p.idle) >= maxIdle || p.route != nil && c.Address != p.routed {
-		c.socket.close()
-		return
-	}
-	p.idle = append(p.idle, c)
 }
 
 // QueryWith is [Pool.Query] for a query that reads a block.

@@ -12,15 +12,11 @@ import (
 	"time"
 
 	"github.com/ClickHouse/ch-go"
-	"github.com/ClickHouse/ch-go/proto"
-	"github.com/ClickHouse/clickhouse-go/v2"
 )
 
 const (
 	// connectTimeout is for each address.
 	connectTimeout = 6 * time.Second
-	// never is a time-out that does not pass. clickhouse-go takes 0 for its default.
-	never = 100 * 365 * 24 * time.Hour
 )
 
 // bulkConn is a connection of ch-go's.
@@ -29,6 +25,8 @@ type bulkConn struct {
 	Route
 	socket *socket
 }
+
+func (c *bulkConn) close() { c.socket.close() }
 
 // dialError says that no query was sent.
 type dialError struct {
@@ -85,13 +83,17 @@ func (p *Pool) dialRouted(ctx context.Context) (*bulkConn, error) {
 }
 
 func (p *Pool) dialBulk(ctx context.Context, route Route) (*bulkConn, error) {
+	return seek(ctx, route.Address, func(address string) (*bulkConn, error) { return p.connectBulk(ctx, address, route) })
+}
+
+func (p *Pool) connectBulk(ctx context.Context, address string, route Route) (*bulkConn, error) {
 	password, err := p.to.Password()
 	if err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
-	s, err := p.dialSocket(ctx, route.Address)
+	s, err := p.dialSocket(ctx, address)
 	if err != nil {
 		return nil, err
 	}
@@ -101,89 +103,15 @@ func (p *Pool) dialBulk(ctx context.Context, route Route) (*bulkConn, error) {
 	}
 	defer context.AfterFunc(ctx, s.close)()
 	client, err := ch.Connect(ctx, s.Conn, options)
+	c := &bulkConn{client, route, s}
 	if err == nil && p.route == nil && route.Address != p.to.Address {
-		err = p.checkIdentity(ctx, client)
+		err = p.checkIdentity(ctx, c)
 	}
 	if err != nil {
 		s.close()
 		return nil, err
 	}
-	return &bulkConn{client, route, s}, nil
-}
-
-// Identity is an expression that tells a server from any other. The embedded engine has no UUID.
-const Identity = "if(empty(serverUUID()), concat(hostName(), ':', toString(tcpPort())), toString(serverUUID()))"
-
-// checkIdentity returns an error unless a connection leads to the server that the pool first reached.
-func (p *Pool) checkIdentity(ctx context.Context, client *ch.Client) error {
-	const query = "SELECT " + Identity + " SETTINGS offset = 0"
-	var identity proto.ColStr
-	if err := client.Do(ctx, ch.Query{Body: query, Result: proto.Results{{Data: &identity}}}); err != nil {
-		return err
-	} else if identity.Rows() != 1 {
-		return errors.New("it does not say which server it is")
-	}
-	found := identity.Row(0)
-	p.identity.CompareAndSwap(nil, &found)
-	if *p.identity.Load() != found {
-		return errors.New("it is another server than was reached before; all addresses of the URL must lead to one, unless warehouse.cluster is set")
-	}
-	return nil
-}
-
-// openStatements returns a pool of clickhouse-go's. Its own time-outs are off, since an ALTER may rightly be silent for hours.
-func (p *Pool) openStatements() (clickhouse.Conn, error) {
-	return clickhouse.Open(&clickhouse.Options{
-		DialStrategy: p.dialStatements, DialTimeout: never, ReadTimeout: never, ConnMaxLifetime: never,
-		MaxIdleConns: maxIdle, MaxOpenConns: 1 << 20,
-		ClientInfo: clickhouse.ClientInfo{Products: []struct{ Name, Version string }{{"tailrace", "1"}}},
-	})
-}
-
-// dialStatements makes a connection for clickhouse-go. That has the server refuse any setting which it does not know,
-// and does not tell the release of the connection that a statement gets. So a first handshake finds the address and
-// the release, and the connection keeps the settings for that.
-func (p *Pool) dialStatements(ctx context.Context, _ int, shared *clickhouse.Options, dial clickhouse.Dial) (result clickhouse.DialResult, _ error) {
-	first, err := p.dial(ctx)
-	if err != nil {
-		return result, err
-	}
-	first.socket.close()
-	options, server := *shared, first.ServerInfo()
-	options.Settings = clickhouse.Settings{}
-	for _, setting := range settingsFor(server.Major, server.Minor, first.Settings) {
-		options.Settings[setting.Key] = setting.Value
-	}
-	if !first.socket.isLoopback() {
-		options.Compression = &clickhouse.Compression{Method: clickhouse.CompressionLZ4}
-	}
-	result, err = p.handshake(ctx, first.Address, &options, dial)
-	if err != nil {
-		return result, &dialError{first.Address, plain(err)}
-	}
-	return result, nil
-}
-
-// handshake ends with ctx, which that of clickhouse-go does not.
-func (p *Pool) handshake(ctx context.Context, address string, options *clickhouse.Options, dial clickhouse.Dial) (result clickhouse.DialResult, _ error) {
-	password, err := p.to.Password()
-	if err != nil {
-		return result, err
-	}
-	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
-	defer cancel()
-	s, err := p.dialSocket(ctx, address)
-	if err != nil {
-		return result, err
-	}
-	defer context.AfterFunc(ctx, s.close)()
-	options.Auth = clickhouse.Auth{Username: p.to.User, Password: password, Database: p.to.Database}
-	options.DialContext = func(context.Context, string) (net.Conn, error) { return s, nil }
-	result, err = dial(ctx, address, options)
-	if err != nil {
-		s.close()
-	}
-	return result, err
+	return c, nil
 }
 
 // socket is a TCP connection, with TLS over it if that is asked for. Its methods mend what clickhouse-go does with one.

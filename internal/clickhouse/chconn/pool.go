@@ -18,11 +18,8 @@ import (
 	"github.com/tailrace-io/tailrace/internal/base/endpoint"
 )
 
-const (
-	// watchEvery is how often a long query is looked for on the server.
-	watchEvery = 10 * time.Second
-	maxIdle    = 8
-)
+// watchEvery is how often a long query is looked for on the server.
+const watchEvery = 10 * time.Second
 
 // Pool is a set of connections to one server. It is safe for concurrent use, and connects only when it is used.
 type Pool struct {
@@ -35,9 +32,9 @@ type Pool struct {
 	closed atomic.Bool
 
 	mu sync.Mutex
-	// statements is nil until it is needed.
-	statements clickhouse.Conn
-	idle       []*bulkConn
+	// These are the idle connections.
+	sessions []*session
+	idle     []*bulkConn
 	// routed is the address that route last gave.
 	routed string
 }
@@ -74,19 +71,6 @@ func (p *Pool) Address() string {
 func (p *Pool) Close() {
 	p.closed.Store(true)
 	p.DropIdle()
-}
-
-// DropIdle closes the connections that are not in use.
-func (p *Pool) DropIdle() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for _, c := range p.idle {
-		c.socket.close()
-	}
-	if p.statements != nil {
-		_ = p.statements.Close() // which lets the running ones finish
-	}
-	p.idle, p.statements = nil, nil
 }
 
 // supervise runs a query under an id, or under a new one. It gives up when the server no longer knows of the query,

@@ -67,33 +67,23 @@ func texts(cells []any) []string {
 
 // statement runs something through clickhouse-go, with some settings besides the usual ones.
 func (p *Pool) statement(ctx context.Context, id string, own clickhouse.Settings, run func(context.Context, clickhouse.Conn) error) error {
-	defer func() {
-		if p.closed.Load() {
-			p.DropIdle()
-		}
-	}()
 	return p.supervise(ctx, id, func(ctx context.Context, id string) error {
-		ctx = clickhouse.Context(withoutDeadline{ctx}, clickhouse.WithQueryID(id), clickhouse.WithSettings(own))
 		for {
-			conn, err := p.statementPool()
+			s, err := take(ctx, p, &p.sessions, p.openSession)
 			if err != nil {
 				return err
 			}
-			// That error comes before anything is sent, from a pool that has just been dropped.
-			if err := run(ctx, conn); !errors.Is(err, clickhouse.ErrConnectionClosed) {
+			err = run(clickhouse.Context(withoutDeadline{ctx}, clickhouse.WithQueryID(id), clickhouse.WithSettings(own)), s)
+			if err == nil {
+				give(p, &p.sessions, s, s.address)
+				return nil
+			}
+			s.close()
+			if !errors.Is(err, errSpent) {
 				return err
 			}
 		}
 	})
-}
-
-func (p *Pool) statementPool() (_ clickhouse.Conn, err error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.statements == nil {
-		p.statements, err = p.openStatements()
-	}
-	return p.statements, err
 }
 
 // withoutDeadline ends with its context but hides the deadline, of which clickhouse-go would make a max_execution_time.

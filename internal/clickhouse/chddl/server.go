@@ -98,12 +98,15 @@ func (s Server) Create(ctx context.Context, mode Mode, name tailrace.Name, t Tab
 		return err
 	}
 	statement := string(mode) + " " + chconn.QuoteName(name) + " "
-	if !shape.Replicated || t.Scratch {
+	if shape.Service != "" { // even if it is Scratch, since another replica would have it empty
+		return s.Exec(ctx, statement+t.replicatedDefinition(shape.Service.EnginePrefix()))
+	} else if !shape.Replicated || t.Scratch {
 		return s.Exec(ctx, statement+t.Definition())
 	}
 	return s.each(ctx, func(shard *cluster.Shard) error {
 		// Its path has the UUID, and so is another on each shard, and for each table that has had the name.
-		err := s.On(shard).Exec(ctx, statement+"UUID '"+uuid.NewString()+"' "+t.replicatedDefinition())
+		definition := t.replicatedDefinition("Replicated", chconn.Literal(cluster.TablePaths+"{uuid}"), "'{replica}'")
+		err := s.On(shard).Exec(ctx, statement+"UUID '"+uuid.NewString()+"' "+definition)
 		shard.Align(ctx) // or else an insert would find no quorum
 		return err
 	})

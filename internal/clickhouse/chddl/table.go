@@ -7,7 +7,6 @@ import (
 
 	"github.com/tailrace-io/tailrace"
 	"github.com/tailrace-io/tailrace/internal/clickhouse/chconn"
-	"github.com/tailrace-io/tailrace/internal/clickhouse/cluster"
 )
 
 // Table describes a table of the MergeTree family. Its texts are SQL, but for Comment, and an empty one is left out.
@@ -31,11 +30,11 @@ type Table struct {
 // Definition returns what follows the name in a CREATE TABLE, on one server.
 func (t Table) Definition() string { return t.definition("") }
 
-func (t Table) replicatedDefinition() string {
+func (t Table) replicatedDefinition(engine string, arguments ...string) string {
 	settings := Settings{"replicated_deduplication_window": "0"} // since two equal inserts may both count
 	maps.Copy(settings, t.Settings)
 	t.Settings = settings
-	return t.definition("Replicated", chconn.Literal(cluster.TablePaths+"{uuid}"), "'{replica}'")
+	return t.definition(engine, arguments...)
 }
 
 func (t Table) definition(engine string, arguments ...string) string {

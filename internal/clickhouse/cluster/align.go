@@ -36,7 +36,7 @@ func (s *Shard) Align(ctx context.Context) { s.lead(ctx, nil) }
 // lead aligns the other replicas if they may need it, and then gives them a mark, unless that is nil.
 func (s *Shard) lead(ctx context.Context, mark []chconn.Column) {
 	shape, err := s.cluster.Shape(ctx)
-	if err != nil || !shape.Replicated {
+	if err != nil || !shape.Replicated || shape.Service != "" {
 		return
 	}
 	s.mu.Lock()

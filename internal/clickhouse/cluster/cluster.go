@@ -45,8 +45,9 @@ type found struct {
 type Shape struct {
 	// Shards has the addresses of each shard's replicas.
 	Shards [][]string
-	// Replicated says that tables are to have Replicated engines. Otherwise a shard's addresses lead to one server.
+	// Replicated says that a shard's tables are on several servers. Otherwise its addresses lead to one.
 	Replicated bool
+	Service    Service
 }
 
 // Shard is connections to the replica of one shard that is written to.
@@ -134,8 +135,12 @@ func (c *Cluster) find(ctx context.Context) (found, error) {
 	return found{}, oneLine(failures)
 }
 
-// ErrUnknown says that a server has no cluster of the name.
-var ErrUnknown = errors.New("has no cluster")
+var (
+	// ErrUnknown says that a server has no cluster of the name.
+	ErrUnknown = errors.New("has no cluster")
+	// ErrSharded says that a service has too many.
+	ErrSharded = errors.New("has several shards")
+)
 
 func (c *Cluster) readShape(ctx context.Context, address string) (shape Shape, _ error) {
 	server := c.Server(address)
@@ -158,7 +163,16 @@ func (c *Cluster) readShape(ctx context.Context, address string) (shape Shape, _
 	}
 	if len(shape.Shards) == 0 {
 		return shape, fmt.Errorf("ClickHouse at %s %w %q, only %q; correct warehouse.cluster", address, ErrUnknown, c.name, slices.Compact(names))
-	} else if !shape.hasChoice() {
+	}
+	switch service, err := FindService(ctx, server); {
+	case err != nil:
+		return shape, err
+	case service != "" && len(shape.Shards) > 1:
+		return shape, fmt.Errorf("the cluster %q %w, which %s cannot have; make the databases anew with ENGINE = Atomic, "+
+			"and Tailrace sends each change to all servers itself", c.name, ErrSharded, service)
+	case service != "":
+		return Shape{[][]string{strings.Split(c.to.Address, ",")}, true, service}, nil
+	case !shape.hasChoice():
 		return shape, nil
 	}
 	// Replicas fetch through one of these ports. Older servers do not list them.
@@ -167,9 +181,9 @@ func (c *Cluster) readShape(ctx context.Context, address string) (shape Shape, _
 	return shape, err
 }
 
-// hasChoice reports whether some shard has several addresses.
+// hasChoice reports whether some shard may be reached at several servers.
 func (s Shape) hasChoice() bool {
-	return slices.ContainsFunc(s.Shards, func(replicas []string) bool { return len(replicas) > 1 })
+	return s.Service != "" || slices.ContainsFunc(s.Shards, func(replicas []string) bool { return len(replicas) > 1 })
 }
 
 // oneLine is errors.Join for a log.
@@ -199,7 +213,7 @@ func (c *Cluster) Each(ctx context.Context, do func(*Shard) error) error {
 
 // Whole returns what stands in a FROM for a table on all shards. The server chooses the replicas, under [WholeSettings].
 func (c *Cluster) Whole(table tailrace.Name) string {
-	if c.name == "" {
+	if f := c.found.Load(); c.name == "" || f != nil && f.Service != "" {
 		return chconn.QuoteName(table)
 	}
 	return "cluster(" + chconn.List([]string{c.name, table.Database, table.Table}, chconn.Literal) + ")"

@@ -24,4 +24,22 @@
 //   - SYSTEM SYNC REPLICA returns once a replica has carried out all that the table's log held (sql-reference/statements/system).
 //   - With replicated_deduplication_window = 0 no block is dropped as a duplicate
 //     (reference/settings/merge-tree-settings/replicated-deduplication-window).
+//
+// # Cloud and Replicated databases
+//
+// There the servers pass DDL on, and one address may hide several replicas (service.go). Keeper still names one replica,
+// by its identity, and each connection is made anew until it leads to that one. So a process reads what it has written
+// without relying on replication, which matters only when another replica takes over. No table moves between databases,
+// and no ALTER mixes kinds of command, since a Replicated database refuses both (DatabaseReplicated.cpp and
+// InterpreterAlterQuery.cpp in ClickHouse's source).
+//
+// Neither can be run in the tests, so all of these are only assumed:
+//
+//   - A Replicated database runs DDL first on the server that got it, and gives a ReplicatedMergeTree with no arguments a
+//     path by its UUID (reference/engines/database-engines/replicated).
+//   - SYSTEM SYNC DATABASE REPLICA returns once a replica has run all DDL in the database's log (sql-reference/statements/system).
+//   - Cloud makes every MergeTree a SharedMergeTree, in which an acknowledged insert is stored for all replicas, and a
+//     query under select_sequential_consistency sees it (products/cloud/features/infrastructure/shared-merge-tree).
+//   - Cloud's catalog is one sequence of versions, so a replica that has run one DDL statement has run all earlier ones
+//     (reference/engines/database-engines/shared).
 package cluster

@@ -21,7 +21,7 @@ const Database = "tailrace"
 // ProgressTable has rows only on the first shard. The others have it so that a view can read it from any.
 var ProgressTable = tailrace.Name{Database: Database, Table: "progress"}
 
-// MarksTable is on each server, and is not replicated.
+// MarksTable is on each server, and only a [Service] replicates it.
 var MarksTable = tailrace.Name{Database: Database, Table: "marks"}
 
 // KeeperTable returns the name under which each server shows what Tailrace has in Keeper.
@@ -35,6 +35,10 @@ func (c *Cluster) Prepare(ctx context.Context) error {
 	if c.name == "" {
 		return nil
 	}
+	shape, err := c.Shape(ctx)
+	if err != nil {
+		return err
+	}
 	return c.InTurn(ctx, func(s *Shard) error {
 		err := s.Exec(ctx, "", "CREATE TABLE IF NOT EXISTS "+chconn.QuoteName(c.KeeperTable())+
 			" (key String, value String, updated DateTime DEFAULT now()) ENGINE = KeeperMap("+chconn.Literal("/tailrace/"+c.name)+") PRIMARY KEY key")
@@ -46,7 +50,7 @@ func (c *Cluster) Prepare(ctx context.Context) error {
 		s.DropIdle()
 		// A mark that a power cut took would have its server refused.
 		return s.Exec(ctx, "", "CREATE TABLE IF NOT EXISTS "+chconn.QuoteName(MarksTable)+" (key String, shard UInt64, n UInt64) "+
-			"ENGINE = ReplacingMergeTree(n) ORDER BY (key, shard) SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, "+
+			"ENGINE = "+shape.Service.EnginePrefix()+"ReplacingMergeTree(n) ORDER BY (key, shard) SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, "+
 			"min_rows_to_fsync_after_merge = 1, old_parts_lifetime = 10, cleanup_delay_period = 5, max_cleanup_delay_period = 10")
 	})
 }
@@ -111,7 +115,8 @@ var ErrStale = errors.New("lacks what has been written")
 
 // readMarks returns the number of each process's last mark on a server, by key.
 func (s *Shard) readMarks(ctx context.Context, server *chconn.Pool) (map[string]uint64, error) {
-	rows, err := server.QueryWith(ctx, fmt.Sprintf("SELECT key, toString(max(n)) FROM %s WHERE shard = %d GROUP BY key", chconn.QuoteName(MarksTable), s.Number))
+	rows, err := server.QueryWith(ctx, fmt.Sprintf("SELECT key, toString(max(n)) FROM %s WHERE shard = %d GROUP BY key SETTINGS select_sequential_consistency = %t",
+		chconn.QuoteName(MarksTable), s.Number, s.cluster.found.Load().Service == Cloud))
 	if err != nil && !chconn.Missing(err) {
 		return nil, err
 	}

@@ -24,9 +24,18 @@ func (s *Shard) route(ctx context.Context) (chconn.Route, error) {
 		return chconn.Route{}, err
 	}
 	replicas := shape.Shards[s.Number]
+	if shape.Service != "" {
+		replicas, err = s.meet(ctx)
+		if err != nil {
+			return chconn.Route{}, err
+		}
+	}
 	keeper, unused, err := s.consultKeeper(ctx, replicas)
 	if err != nil || unused != "" {
 		return s.routeTo(shape, unused), err
+	}
+	if shape.Service != "" {
+		replicas = withKnown(replicas, keeper[s.writtenKey()])
 	}
 	var failures []error
 	for _, address := range withFirst(replicas, keeper[s.writtenKey()]) {
@@ -40,15 +49,26 @@ func (s *Shard) route(ctx context.Context) (chconn.Route, error) {
 }
 
 func (s *Shard) routeTo(shape Shape, address string) chconn.Route {
-	route := chconn.Route{Address: address, Settings: WholeSettings}
+	settings := slices.Concat(WholeSettings, shape.Service.Settings())
 	if shape.Replicated {
-		// Under the usual settings, an ALTER would fail while any replica is down.
-		route.Settings = append(slices.Clip(route.Settings),
-			ch.Setting{Key: "insert_quorum", Value: strconv.Itoa(len(shape.Shards[s.Number])/2 + 1)}, ch.Setting{Key: "insert_quorum_parallel", Value: "1"},
-			ch.Setting{Key: "alter_sync", Value: "1"}, ch.Setting{Key: "mutations_sync", Value: "1"}, ch.Setting{Key: "lightweight_deletes_sync", Value: "1"},
-			ch.Setting{Key: "parallel_distributed_insert_select", Value: "0"}, ch.Setting{Key: "enable_parallel_replicas", Value: "0"})
+		quorum := strconv.Itoa(len(shape.Shards[s.Number])/2 + 1)
+		if shape.Service != "" {
+			quorum = "auto"
+		}
+		settings = append(append(settings, replicaSettings...), ch.Setting{Key: "insert_quorum", Value: quorum})
 	}
-	return route
+	return chconn.Route{Address: address, Settings: settings}
+}
+
+// replicaSettings keep a statement on the written replica. Under the usual ones, DDL would fail while any other is down.
+var replicaSettings = []ch.Setting{
+	{Key: "insert_quorum_parallel", Value: "1"},
+	{Key: "alter_sync", Value: "1"},
+	{Key: "mutations_sync", Value: "1"},
+	{Key: "lightweight_deletes_sync", Value: "1"},
+	{Key: "distributed_ddl_output_mode", Value: "throw_only_active"},
+	{Key: "parallel_distributed_insert_select", Value: "0"},
+	{Key: "enable_parallel_replicas", Value: "0"},
 }
 
 // withFirst returns some addresses with one of them at the front, if it is among them.
@@ -93,11 +113,18 @@ func (s *Shard) consultKeeper(ctx context.Context, replicas []string) (_ kept, u
 func (s *Shard) admit(ctx context.Context, shape Shape, address string, keeper kept) error {
 	c, server := s.cluster, s.cluster.Server(address)
 	defer server.Close()
+	was := keeper[s.writtenKey()]
+	inUse := was == address && s.Address() == address
+	if shape.Service != "" && !inUse { // where the marks are replicated too
+		if err := shape.catchUp(ctx, server); err != nil {
+			return err
+		}
+	}
 	held, err := s.readMarks(ctx, server)
 	if err == nil && !c.trusting.Load() {
 		err = s.checkMarks(address, held, keeper)
 	}
-	if err != nil || len(shape.Shards[s.Number]) == 1 {
+	if err != nil || len(shape.Shards[s.Number]) == 1 && shape.Service == "" {
 		return err
 	}
 	// Only a replica that reaches Keeper takes inserts. One that has had no mark may have yet to get the table.
@@ -106,8 +133,7 @@ func (s *Shard) admit(ctx context.Context, shape Shape, address string, keeper k
 	} else if err != nil {
 		return fmt.Errorf("read Keeper through %s: %w", address, err)
 	}
-	was := keeper[s.writtenKey()]
-	if was == address && s.Address() == address {
+	if inUse {
 		return nil
 	}
 	// It catches up first, so that one which cannot is never named, and then again for what was written meanwhile.
@@ -144,8 +170,14 @@ func (s Shape) catchUp(ctx context.Context, server *chconn.Pool) error {
 	if !s.Replicated {
 		return nil
 	}
-	behind, err := server.QueryWith(ctx, "SELECT database, table FROM system.replicas WHERE startsWith(zookeeper_path, "+chconn.Literal(TablePaths)+
-		") AND (is_readonly OR queue_size > 0 OR log_pointer <= log_max_index)")
+	ours := "startsWith(zookeeper_path, " + chconn.Literal(TablePaths) + ")"
+	if s.Service != "" {
+		if err := s.Service.catchUpDDL(ctx, server); err != nil || s.Service == Cloud { // whose queries catch up by themselves
+			return err
+		}
+		ours = "(database = '" + Database + "' OR (database, table) IN (SELECT database, name FROM system.tables WHERE JSONHas(comment, 'tailrace')))"
+	}
+	behind, err := server.QueryWith(ctx, "SELECT database, table FROM system.replicas WHERE "+ours+" AND (is_readonly OR queue_size > 0 OR log_pointer <= log_max_index)")
 	for _, row := range behind {
 		table := tailrace.Name{Database: row[0], Table: row[1]}
 		if err := server.Exec(ctx, "", "SYSTEM SYNC REPLICA "+chconn.QuoteName(table)); err != nil && !chconn.Missing(err) {

@@ -14,9 +14,10 @@ const spreadKey = "spread"
 
 // spread says which servers have a pipeline's rows. The record is missing for one server.
 type spread struct {
-	Cluster    string `json:"cluster"`
-	Shards     int    `json:"shards"`
-	Replicated bool   `json:"replicated,omitempty"`
+	Cluster    string          `json:"cluster"`
+	Shards     int             `json:"shards"`
+	Replicated bool            `json:"replicated,omitempty"`
+	Service    cluster.Service `json:"service,omitempty"`
 	// Moving says that rows are still on their way to these shards.
 	Moving bool `json:"moving,omitempty"`
 }
@@ -25,6 +26,8 @@ func (s spread) String() string {
 	switch {
 	case s.Cluster == "":
 		return "one server"
+	case s.Service != "":
+		return string(s.Service)
 	case s.Replicated:
 		return fmt.Sprintf("the cluster %q (shards: %d, replicated)", s.Cluster, s.Shards)
 	}
@@ -34,6 +37,8 @@ func (s spread) String() string {
 var (
 	// ErrGrown says that the warehouse has new shards, over which a pipeline's rows have yet to be spread.
 	ErrGrown = errors.New("its rows have yet to be spread over those, as its run does first")
+	// errService says that a warehouse was taken for one server.
+	errService = errors.New("has replicas")
 	// ErrOtherShards says that a pipeline's rows are on other servers than the warehouse now is.
 	ErrOtherShards = errors.New("was written to")
 )
@@ -41,7 +46,7 @@ var (
 // spreads returns where a view says that the rows are, and where they are to be.
 func (s *Store) spreads(ctx context.Context, v *View) (was, is spread, _ error) {
 	shape, err := s.Cluster.Shape(ctx)
-	is = spread{Cluster: s.Cluster.Name(), Shards: len(shape.Shards), Replicated: shape.Replicated}
+	is = spread{Cluster: s.Cluster.Name(), Shards: len(shape.Shards), Replicated: shape.Replicated, Service: shape.Service}
 	if err != nil || !v.HasRun() {
 		return is, is, err
 	}
@@ -136,9 +141,25 @@ func (s *Store) prepare(ctx context.Context, v *View) ([]*Record, error) {
 	return []*Record{LatestRecord(spreadKey, is)}, nil
 }
 
+// RefuseService returns an error if what is taken for one server is a service, whose next connection may lead to another replica.
+func (s *Store) RefuseService(ctx context.Context) error {
+	service, err := cluster.FindService(ctx, s.Pool)
+	if err != nil || service == "" {
+		return err
+	}
+	name := Database
+	if service == cluster.Cloud {
+		name = "default"
+	}
+	return fmt.Errorf("the warehouse %w (%s); set warehouse.cluster to %s", errService, service, name)
+}
+
 // checkFirstRun returns an error if the pipeline only seems new because its progress is on another server.
 func (s *Store) checkFirstRun(ctx context.Context, is spread) error {
 	if is.Cluster == "" {
+		if err := s.RefuseService(ctx); err != nil {
+			return err
+		}
 		marked, err := s.Cluster.Marked(ctx)
 		if marked {
 			return fmt.Errorf("pipeline %q %w a cluster, of which this server is a shard; name that as warehouse.cluster", s.Pipeline, ErrOtherShards)
@@ -153,7 +174,7 @@ func (s *Store) checkFirstRun(ctx context.Context, is spread) error {
 			return err
 		case rows[0][0] != "0":
 			return fmt.Errorf("pipeline %q %w %s, which has its progress; list that server as the cluster's first shard", s.Pipeline, ErrOtherShards, shard.Address())
-		case is.Replicated && rows[0][1] == "0":
+		case is.Replicated && is.Service == "" && rows[0][1] == "0":
 			return fmt.Errorf("the table %s %w %s without replicas; reset its pipelines, and then drop it", table, ErrOtherShards, shard.Address())
 		}
 		return nil

@@ -177,7 +177,8 @@ func (s *Store) Owns(ctx context.Context, stream string, generation uint64, maxA
 // Final reports whether an error means that this run must not go on, however long it waits.
 func Final(err error) bool {
 	return errors.Is(err, ErrReplaced) || errors.Is(err, ErrRunning) || errors.Is(err, ErrFormat) || errors.Is(err, errDamaged) ||
-		errors.Is(err, kvfile.ErrDamaged) || errors.Is(err, ErrWentBack) || errors.Is(err, errWritten) || errors.Is(err, ErrOtherShards)
+		errors.Is(err, kvfile.ErrDamaged) || errors.Is(err, ErrWentBack) || errors.Is(err, errWritten) ||
+		errors.Is(err, ErrOtherShards) || errors.Is(err, errService)
 }
 
 // Unrecorded is more than a writer's versions can be ahead of the one that it has recorded.

@@ -32,7 +32,9 @@ type Cluster struct {
 	// ClaimReplicas has the embedded engines name a port for fetches after the next Reshape. They then pass for servers that
 	// replicate, though they take no insert into a Replicated table.
 	ClaimReplicas bool
-	shards        int
+	// ClaimCloud has them pass for ClickHouse Cloud after the next Reshape. They still share nothing but ZooKeeper.
+	ClaimCloud bool
+	shards     int
 }
 
 // ClickHouseCluster starts one that lasts until the test ends. It fails the test if it cannot.
@@ -96,6 +98,18 @@ func (c *Cluster) Reshape(ctx context.Context, shards ...string) (err error) {
 	return err
 }
 
+// Replace gives the files of the only shard's server to one with another port, and so another identity.
+func (c *Cluster) Replace(ctx context.Context) error {
+	s := c.Servers[0]
+	s.Kill()
+	port, err := daemon.UnusedPort()
+	if err != nil {
+		return err
+	}
+	s.server.TCPPort, s.server.Storage = port, c.config(port, []string{daemon.Loopback(port)})
+	return s.Restart(ctx)
+}
+
 func (c *Cluster) config(port int, shards []string) []byte {
 	var listed strings.Builder
 	for _, shard := range shards {
@@ -109,6 +123,9 @@ func (c *Cluster) config(port int, shards []string) []byte {
 	claim := ""
 	if c.ClaimReplicas {
 		claim = "<interserver_http_port>9009</interserver_http_port>" // the engine does not open it
+	}
+	if c.ClaimCloud {
+		claim += "<profiles><default><cloud_mode>1</cloud_mode></default></profiles>"
 	}
 	return fmt.Appendf(nil, `<clickhouse>
   <tcp_port>%d</tcp_port>

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"fmt"
+	"math/rand/v2"
 	"net"
 	"sync"
 	"testing"
@@ -29,7 +30,8 @@ type ProxyServer struct {
 	workers  sync.WaitGroup
 
 	mu       sync.Mutex
-	target   string
+	targets  []string
+	choice   *rand.Rand
 	open     context.Context // ends at the next Cut
 	cut      context.CancelFunc
 	flowing  chan struct{} // closed unless the proxy is frozen
@@ -51,7 +53,7 @@ func StartProxy(target string, opts ...ProxyOption) (*ProxyServer, error) {
 	for _, opt := range opts {
 		opt(&config)
 	}
-	p := &ProxyServer{target: target, flowing: make(chan struct{})}
+	p := &ProxyServer{targets: []string{target}, choice: rand.New(rand.NewPCG(1, 1)), flowing: make(chan struct{})}
 	if config.certs != nil {
 		pair, err := tls.LoadX509KeyPair(config.certs.ServerCert, config.certs.ServerKey)
 		if err != nil {
@@ -81,11 +83,11 @@ func (p *ProxyServer) Cut() {
 	p.open, p.cut = context.WithCancel(context.Background())
 }
 
-// Redirect passes new connections on to another host and port, as after a failover. Open ones go on.
-func (p *ProxyServer) Redirect(target string) {
+// Redirect passes new connections on to another host and port, as after a failover, or to any of several. Open ones go on.
+func (p *ProxyServer) Redirect(targets ...string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.target = target
+	p.targets = targets
 }
 
 // Refuse sets whether new connections are reset as soon as they are made. Open ones go on.
@@ -145,7 +147,7 @@ func (p *ProxyServer) serve(ctx context.Context, client net.Conn) {
 		return
 	}
 	p.mu.Lock()
-	target := p.target
+	target := p.targets[p.choice.IntN(len(p.targets))]
 	p.mu.Unlock()
 	server, err := new(net.Dialer).DialContext(ctx, "tcp", target)
 	if err != nil {
