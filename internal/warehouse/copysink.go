@@ -6,12 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/tailrace-io/tailrace"
 	"github.com/tailrace-io/tailrace/internal/base/retry"
 	"github.com/tailrace-io/tailrace/internal/clickhouse/chconn"
-	"github.com/tailrace-io/tailrace/internal/clickhouse/cluster"
 	"github.com/tailrace-io/tailrace/internal/state/progress"
 )
 
@@ -34,8 +31,7 @@ type copyRange struct {
 	stream, attempt string
 	read, next      uint64
 	rows            uint64
-	// insertions has one for each shard, which is nil until that has had a row.
-	insertions []*chconn.Insertion
+	inserts         dealing
 }
 
 func newCopySink(in *inserter, branch string) *copySink {
@@ -55,9 +51,7 @@ func (c *copySink) close() {
 
 func (c *copySink) abort(key string) {
 	if r := c.ranges[key]; r != nil {
-		for _, insertion := range r.insertions {
-			insertion.Abort()
-		}
+		r.inserts.abort()
 		delete(c.ranges, key)
 	}
 }
@@ -136,21 +130,8 @@ func copiedBy(tables []*Table, attempt string) *Table {
 // have given to another table. That is recorded before it is done, so an attempt that still stands once the server has
 // found the table has the right one.
 func (c *copySink) sendBlock(ctx context.Context, r *copyRange, to *Storage, block []chconn.Column) error {
-	shards, err := c.store.Cluster.Shards(ctx)
-	if err != nil {
-		return err
-	} else if r.insertions == nil {
-		r.insertions = make([]*chconn.Insertion, len(shards))
-	}
-	before := slices.Clone(r.insertions)
-	err = c.deal(ctx, to, block, func(shard *cluster.Shard, part []chconn.Column) (err error) {
-		if begun := before[shard.Number]; begun != nil {
-			return begun.Send(part)
-		}
-		r.insertions[shard.Number], err = shard.Begin(c.ctx, to.Table, part)
-		return err
-	})
-	if err != nil || to.Table != RowsName(to.Schema.Name) || to.Table.Database == progress.Database || slices.Equal(before, r.insertions) {
+	begun, err := c.dealOn(c.ctx, &r.inserts, to.Table, to, block)
+	if err != nil || !begun || to.Table != RowsName(to.Schema.Name) || to.Table.Database == progress.Database {
 		return err
 	}
 	t, err := c.tableOf(ctx, r.stream, r.attempt, 0)
@@ -186,13 +167,7 @@ func (c *copySink) send(ctx context.Context, key string, r *copyRange, to *Stora
 	if b.Copy.Done == nil {
 		return nil
 	}
-	var finishing errgroup.Group
-	for _, insertion := range r.insertions {
-		if insertion != nil {
-			finishing.Go(insertion.Finish)
-		}
-	}
-	if err := finishing.Wait(); err != nil {
+	if err := r.inserts.finish(); err != nil {
 		return err
 	}
 	return c.store.Put(ctx, append(c.altered.records(b.Stream), &progress.Record{Key: key, Revision: b.Copy.Range, Value: b.Copy.Done})...)

@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/tailrace-io/tailrace"
+	"github.com/tailrace-io/tailrace/internal/clickhouse/chconn"
 )
 
 // inserter writes rows into their tables. It is safe for concurrent use.
@@ -28,22 +29,88 @@ func (in *inserter) encoder() (_ *encoder, release func()) {
 
 func (in *inserter) insert(ctx context.Context, t *Table, rows *tailrace.Rows) error {
 	to := t.target()
-	e, release := in.encoder()
-	defer release()
 	if to.keyless() {
+		e, release := in.encoder()
+		defer release()
 		return in.insertKeyless(ctx, e, t, rows)
 	}
-	// The old image of an update is needed only as a tombstone where the row was.
-	if old := count(rows.Ops, tailrace.UpdateBefore); old > 0 && !to.moves() {
-		keep := make([]int, 0, rows.Len()-old)
-		for i, op := range rows.Ops {
-			if op != tailrace.UpdateBefore {
-				keep = append(keep, i)
+	return in.insertPieces(ctx, to.Table, to, rows, func(e *encoder, piece *tailrace.Rows, _ int) []chconn.Column {
+		if !to.moves() { // or else the old image of an update is needed, as a tombstone where the row was
+			piece = withoutOldImages(piece)
+		}
+		return to.markChanges(e.block(to, piece))
+	})
+}
+
+// pieceBytes is about how much of a large insert is encoded and sent at a time.
+const pieceBytes = 1 << 20
+
+// insertPieces inserts some rows as one block, without ever holding that. Encode gets a piece, and the index of its first row.
+func (in *inserter) insertPieces(ctx context.Context, table tailrace.Name, of *Storage, rows *tailrace.Rows,
+	encode func(e *encoder, piece *tailrace.Rows, from int) []chconn.Column,
+) error {
+	e, release := in.encoder()
+	defer release()
+	if pieces := rows.Size() / pieceBytes; pieces > 1 {
+		var (
+			inserts dealing
+			err     error
+		)
+		defer inserts.abort()
+		for from, each := 0, rows.Len()/pieces+1; from < rows.Len() && err == nil; from += each {
+			e.reset()
+			if block := encode(e, cut(rows, from, min(from+each, rows.Len())), from); block[0].Rows > 0 {
+				_, err = in.dealOn(ctx, &inserts, table, of, block, chconn.AsOneBlock...)
 			}
 		}
-		rows = rows.Select(keep)
+		if err == nil {
+			err = inserts.finish()
+		}
+		if !chconn.MayBeViews(err) {
+			return err
+		}
+		inserts.abort()
 	}
-	return in.insertDealt(ctx, to.Table, to, to.markChanges(e.block(to, rows)))
+	return in.insertDealt(ctx, table, of, encode(e, rows, 0))
+}
+
+// cut returns the rows from one index up to another. They share their memory with the others.
+func cut(rows *tailrace.Rows, from, to int) *tailrace.Rows {
+	piece := tailrace.NewRows(rows.Schema)
+	piece.Ops, piece.Versions = rows.Ops[from:to], rows.Versions[from:to]
+	for i, c := range rows.Schema.Columns {
+		whole, part := &rows.Columns[i], &piece.Columns[i]
+		if len(whole.Nulls) > 0 {
+			part.Nulls = whole.Nulls[from:to]
+		}
+		if width := c.Width(); width > 0 {
+			part.Data = whole.Data[from*width : to*width]
+			continue
+		}
+		var start uint32
+		if from > 0 {
+			start = whole.Ends[from-1]
+		}
+		part.Data, part.Ends = whole.Data[start:whole.Ends[to-1]], make([]uint32, to-from)
+		for row := range part.Ends {
+			part.Ends[row] = whole.Ends[from+row] - start
+		}
+	}
+	return piece
+}
+
+func withoutOldImages(rows *tailrace.Rows) *tailrace.Rows {
+	old := count(rows.Ops, tailrace.UpdateBefore)
+	if old == 0 {
+		return rows
+	}
+	keep := make([]int, 0, rows.Len()-old)
+	for i, op := range rows.Ops {
+		if op != tailrace.UpdateBefore {
+			keep = append(keep, i)
+		}
+	}
+	return rows.Select(keep)
 }
 
 func count(ops []tailrace.Op, op tailrace.Op) (n int) {

@@ -106,6 +106,7 @@ func (a *addition) number(head *Head, b *tailrace.Batch, versions []uint64) (bsn
 		}
 		commits = commits[1:]
 	}
+	bsns, numbers, times = make([]uint64, 0, len(versions)), make([]uint64, 0, len(versions)), make([]byte, 0, 8*len(versions))
 	for _, version := range versions {
 		for len(commits) > 0 && commits[0].Version < version {
 			commit()
@@ -130,21 +131,30 @@ func (a *addition) number(head *Head, b *tailrace.Batch, versions []uint64) (bsn
 // appendRecords inserts the records of some rows. Sent twice, they are the same records.
 func (w *logWriter) appendRecords(ctx context.Context, a *addition, to *Storage, b *tailrace.Batch, rows *tailrace.Rows) error {
 	rows = a.log.loggedRows(rows)
-	n, segment, bsns, numbers, times := rows.Len(), a.log.Current(), a.bsns, a.numbers, a.times
+	segment, of, bsns, numbers, times := a.log.Current(), to, a.bsns, a.numbers, a.times
 	if !segment.Union {
+		of = segment.Storage
 		bsns, numbers, times = a.number(w.state.heads[a.log.ID], b, rows.Versions)
 	}
-	if n == 0 {
+	if rows.Len() == 0 {
 		return nil
 	}
-	e, release := w.inserter.encoder()
-	defer release()
+	return w.inserter.insertPieces(ctx, segment.Table, of, rows, func(e *encoder, piece *tailrace.Rows, from int) []chconn.Column {
+		n := piece.Len()
+		return append(e.records(segment, to, piece),
+			chconn.Numbers("bsn", bsns[from:][:n]...), chconn.Numbers("n", numbers[from:][:n]...),
+			chconn.Column{Name: "time", Type: "DateTime64(6, 'UTC')", Rows: n, Data: times[8*from:][:8*n]},
+			chconn.Column{Name: "pass", Type: "UInt64", Rows: n, Data: bytes.Repeat(binary.LittleEndian.AppendUint64(nil, a.pass.number), n)},
+			chconn.Column{Name: "bucket", Type: "UInt32", Rows: n, Data: bytes.Repeat(binary.LittleEndian.AppendUint32(nil, a.bucket), n)})
+	})
+}
+
+// records returns the columns of a segment that come from a table's rows.
+func (e *encoder) records(segment *Segment, to *Storage, rows *tailrace.Rows) (block []chconn.Column) {
 	counting := e.altered // the table's own insert counts its dates
 	e.altered = nil
-	var block []chconn.Column
-	of := segment.Storage
 	if segment.Union {
-		block, of = e.memberRecords(segment, to, rows), to
+		block = e.memberRecords(segment, to, rows)
 	} else {
 		block = e.data(segment.Storage, rows)
 		for i, name := range segment.segmentValues() {
@@ -152,16 +162,11 @@ func (w *logWriter) appendRecords(ctx context.Context, a *addition, to *Storage,
 		}
 	}
 	e.altered = counting
-	ops := make([]byte, n)
+	ops := make([]byte, rows.Len())
 	for i, op := range rows.Ops {
 		ops[i] = byte(op)
 	}
-	return w.insertDealt(ctx, segment.Table, of, append(block,
-		chconn.Numbers("bsn", bsns...), chconn.Numbers("n", numbers...), chconn.Numbers("version", rows.Versions...),
-		chconn.Numbers("pass", slices.Repeat([]uint64{a.pass.number}, n)...),
-		chconn.Column{Name: "op", Type: "UInt8", Rows: n, Data: ops},
-		chconn.Column{Name: "time", Type: "DateTime64(6, 'UTC')", Rows: n, Data: times},
-		chconn.Column{Name: "bucket", Type: "UInt32", Rows: n, Data: bytes.Repeat(binary.LittleEndian.AppendUint32(nil, a.bucket), n)}))
+	return append(block, chconn.Numbers("version", rows.Versions...), chconn.Column{Name: "op", Type: "UInt8", Rows: len(ops), Data: ops})
 }
 
 // loggedRows returns those of some rows that get a record.

@@ -1,19 +1,15 @@
 package warehouse
 
 import (
-	"context"
 	"fmt"
 	"math/big"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 
 	"github.com/cespare/xxhash/v2"
 
-	"github.com/tailrace-io/tailrace"
 	"github.com/tailrace-io/tailrace/internal/clickhouse/chconn"
-	"github.com/tailrace-io/tailrace/internal/clickhouse/cluster"
 )
 
 // On a cluster, all that has one key is on one shard: the row's versions, its records and its history. So every statement
@@ -106,30 +102,4 @@ func placeSQL(placing []field, shards int) string {
 		terms = append(terms, "ifNull(xxHash64(toString("+value+")), toUInt64(0))")
 	}
 	return fmt.Sprintf("(%s) %% %d", strings.Join(terms, " + "), shards)
-}
-
-var splitters = sync.Pool{New: func() any { return new(chconn.Splitter) }}
-
-// deal calls a function, side by side, for each shard that some rows of a block belong to. The block starts with a storage's fields.
-func (s *server) deal(ctx context.Context, of *Storage, block []chconn.Column, take func(*cluster.Shard, []chconn.Column) error) error {
-	shards, err := s.store.Cluster.Shards(ctx)
-	if err != nil {
-		return err
-	} else if len(shards) == 1 {
-		return take(shards[0], block)
-	}
-	splitter := splitters.Get().(*chconn.Splitter)
-	defer splitters.Put(splitter)
-	parts := splitter.Split(block, of.places(block, len(shards)), len(shards))
-	return s.store.Cluster.Each(ctx, func(shard *cluster.Shard) error {
-		if parts[shard.Number][0].Rows == 0 {
-			return nil
-		}
-		return take(shard, parts[shard.Number])
-	})
-}
-
-// insertDealt inserts each row of such a block into a table on its shard.
-func (s *server) insertDealt(ctx context.Context, table tailrace.Name, of *Storage, block []chconn.Column) error {
-	return s.deal(ctx, of, block, func(shard *cluster.Shard, part []chconn.Column) error { return shard.Insert(ctx, table, part...) })
 }

@@ -27,10 +27,7 @@ func (b *bench) firstCopy() {
 		b.query("CREATE TABLE default.pulled AS %s.`t$rows`", p.name)
 		p.finish(checksum)
 
-		b.rest()
-		elapsed := b.stopwatch()
-		b.query("INSERT INTO default.pulled SELECT id, k, c, pad, 1, 1 FROM mysql('%s', 'copy', 't', 'root', '')", b.mysql.Addr())
-		theirs = append(theirs, elapsed())
+		theirs = append(theirs, b.pull("copy", "id, k, c, pad"))
 		b.requireEqual("default.pulled", checksum)
 		b.query("DROP TABLE default.pulled SYNC")
 	}

@@ -90,11 +90,15 @@ type Insertion struct {
 	abort  context.CancelFunc
 }
 
+// AsOneBlock has the server hold the blocks of an insertion until its end, and then store them as [Pool.Insert] would.
+var AsOneBlock = []ch.Setting{{Key: "min_insert_block_size_rows", Value: "1099511627776"}, {Key: "min_insert_block_size_bytes", Value: "1099511627776"}}
+
 // Begin starts an insertion of blocks with the columns of the first, and sends that.
-func (p *Pool) Begin(ctx context.Context, table tailrace.Name, first []Column) (*Insertion, error) {
+func (p *Pool) Begin(ctx context.Context, table tailrace.Name, first []Column, settings ...ch.Setting) (*Insertion, error) {
 	ctx, abort := context.WithCancel(ctx)
 	in := &Insertion{blocks: make(chan []Column), sent: make(chan struct{}, 1), done: make(chan struct{}), abort: abort}
 	q := insertQuery(table, first)
+	q.Settings = append(q.Settings, settings...)
 	q.OnInput = func(ctx context.Context) error {
 		in.sent <- struct{}{}
 		select {

@@ -10,12 +10,20 @@ import (
 	"github.com/tailrace-io/tailrace"
 )
 
-// despiteViews follows an insert. Where that has failed, and the user has put materialized views on the table, it sends
-// it again and lets those fail, since a fault of theirs must not cost the table its rows. A shortage on the server
-// passes, so that is waited out for their sake too.
-func (p *Pool) despiteViews(ctx context.Context, table tailrace.Name, insert ch.Query, failure error) error {
-	switch proto.Error(Code(failure)) {
+// MayBeViews reports whether a materialized view may be why an insert has failed. A shortage on the server passes, so
+// that is waited out for the views' sake too.
+func MayBeViews(err error) bool {
+	switch proto.Error(Code(err)) {
 	case 0, proto.ErrTooManyParts, proto.ErrMemoryLimitExceeded, proto.ErrNotEnoughSpace:
+		return false
+	}
+	return true
+}
+
+// despiteViews follows an insert. Where that has failed, and the user has put materialized views on the table, it sends
+// it again and lets those fail, since a fault of theirs must not cost the table its rows.
+func (p *Pool) despiteViews(ctx context.Context, table tailrace.Name, insert ch.Query, failure error) error {
+	if !MayBeViews(failure) {
 		return failure
 	}
 	views, _ := p.Query(ctx, "SELECT arrayStringConcat(dependencies_table, ', ') FROM system.tables WHERE database = "+

@@ -44,6 +44,8 @@ import (
 const (
 	defaultHeartbeat  = 5 * time.Second
 	defaultBatchBytes = 8 << 20
+	// backlogBytes is shared by a process's sources. Where no size is given, their batches grow to that while a consumer is busy.
+	backlogBytes = 32 << 20
 )
 
 // Config describes one source. It travels with a job as JSON.
@@ -79,6 +81,8 @@ type Source struct {
 	Location *time.Location
 	// Shape gives the options of a table, by its name at the source.
 	Shape func(tailrace.Name) rules.Shape
+	// grows says that no size was given for batches.
+	grows bool
 	// newPager is set where tables are copied inline.
 	newPager func(context.Context, *Source) Pager
 }
@@ -86,6 +90,7 @@ type Source struct {
 // Compile checks a configuration, and reports all of its problems together.
 func (c Config) Compile() (*Source, error) {
 	c.Copy, c.Zone = c.Copy.WithDefaults(), cmp.Or(c.Zone, "UTC")
+	grows := c.BatchBytes == 0
 	c.Heartbeat, c.BatchBytes = cmp.Or(c.Heartbeat, defaultHeartbeat), cmp.Or(c.BatchBytes, defaultBatchBytes)
 	if c.Start.Mode == "" {
 		c.Start.Mode = rules.Initial
@@ -93,7 +98,7 @@ func (c Config) Compile() (*Source, error) {
 			c.Start.Mode = rules.Earliest
 		}
 	}
-	s, problems := &Source{Config: c}, make([]error, 5)
+	s, problems := &Source{Config: c, grows: grows}, make([]error, 5)
 	s.Matcher, problems[0] = c.Selection.Compile()
 	s.Shape, problems[1] = s.CompileShapes(c.Shapes)
 	s.Location, problems[2] = time.LoadLocation(c.Zone)

@@ -75,13 +75,15 @@ func (o *outbox) fail(err error) {
 }
 
 // due reports whether the batch should go now, at a transaction boundary.
-func (o *outbox) due(now time.Time, quiet bool, limit int, heartbeat time.Duration) bool {
-	age := now.Sub(o.sent)
+func (o *outbox) due(now time.Time, quiet bool, source *Source) bool {
+	age, heartbeat := now.Sub(o.sent), source.Heartbeat
 	switch {
-	case o.tablesChanged || o.size >= limit:
+	case o.tablesChanged || o.size >= source.mostBytes():
 		return true
 	case !o.hungry.Load():
 		return false
+	case o.size >= source.BatchBytes:
+		return true
 	case !o.pending:
 		return quiet && (age >= heartbeat || (!o.caughtUp && age >= batchEvery))
 	case quiet || age >= batchEvery:
@@ -99,4 +101,15 @@ func (o *outbox) rowsOf(t *table) *tailrace.Rows {
 		o.builders = append(o.builders, t.builder)
 	}
 	return t.builder.rows
+}
+
+// sessions counts those of this process that are open.
+var sessions atomic.Int64
+
+// mostBytes is the size at which a batch is cut although its consumer is busy.
+func (s *Source) mostBytes() int {
+	if !s.grows {
+		return s.BatchBytes
+	}
+	return max(s.BatchBytes, backlogBytes/int(max(sessions.Load(), 1)))
 }

@@ -139,8 +139,8 @@ func (re *rowEvents) take(e *binlog.Event) error {
 	if r != nil {
 		re.cascades.note(r, b, e, version, span)
 	}
-	// A transaction may take as much again as a batch, so that one that fits an insert is not cut in two.
-	if re.out.size >= 2*re.BatchBytes {
+	// A transaction may take as much as a batch beyond the limit, so that one that fits an insert is not cut in two.
+	if re.out.size >= re.mostBytes()+re.BatchBytes {
 		return re.flush()
 	}
 	return nil

@@ -90,6 +90,8 @@ func (s *session) start(generation uint64, recorded *Recorded) {
 	s.out.generation, s.out.from, s.done = generation, recorded.Position, make(chan struct{})
 	go func() {
 		defer close(s.done)
+		sessions.Add(1)
+		defer sessions.Add(-1)
 		err := s.resume(recorded)
 		if err == nil {
 			err = s.follow()
@@ -174,7 +176,7 @@ func (s *session) between(quiet bool) error {
 	if s.stop.reached(now, quiet) && !s.tables.unfinished() {
 		return s.end(true)
 	}
-	if s.out.due(now, quiet, s.BatchBytes, s.Heartbeat) {
+	if s.out.due(now, quiet, s.Source) {
 		return s.flush(quiet)
 	}
 	return nil
