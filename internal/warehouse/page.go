@@ -42,6 +42,9 @@ func (s *Storage) readPage(ctx context.Context, shards *cluster.Cluster, values,
 		return nil, nil, false, err
 	}
 	page := mergeParts(parts, order)
+	if page.more {
+		noteRush()
+	}
 	return page.rows, page.numbers, page.more, nil
 }
 

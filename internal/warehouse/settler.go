@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tailrace-io/tailrace"
@@ -22,7 +23,14 @@ const (
 	settleShare = 10
 	// settledAtOnce is the number of a stream's tables that are settled side by side.
 	settledAtOnce = 2
+	// longestYield is how long a table goes without settling for the sake of other tables' backlogs.
+	longestYield = time.Minute
 )
+
+// lastRush is when this process last wrote or read some table at the rate of a backlog, in nanoseconds since 1970.
+var lastRush atomic.Int64
+
+func noteRush() { lastRush.Store(time.Now().UnixNano()) }
 
 // settler decides which of a stream's tables are settled and when, and tells the writer which views can do without FINAL.
 // Only speed depends on that.
@@ -46,7 +54,8 @@ type settledTable struct {
 	written uint64
 	// rows is what the table had when written was lookedUpTo. lastRound is written as of the last round.
 	rows, lookedUpTo, lastRound uint64
-	lookedAt                    time.Time
+	// rushedAt is the last round in which it was written at the rate of a backlog.
+	lookedAt, rushedAt time.Time
 	// took is the length of the last settling, and failures the number that have failed in a row.
 	took     time.Duration
 	failures int
@@ -151,8 +160,13 @@ func (s *settler) due() map[tailrace.Name]*settledTable {
 	for name, t := range s.tables {
 		pace, fresh, rested := t.written-t.lastRound, t.written-t.lookedUpTo, time.Since(t.lookedAt)
 		t.lastRound = t.written
+		if float64(pace) > backlogRate*s.timing.settleRound.Seconds() {
+			t.rushedAt = time.Now()
+			noteRush()
+		}
 		switch {
-		case t.cancel != nil || float64(pace) > backlogRate*s.timing.settleRound.Seconds():
+		case t.cancel != nil || time.Since(t.rushedAt) < s.timing.settleRest: // a backlog comes in bursts
+		case time.Since(time.Unix(0, lastRush.Load())) < s.timing.settleRest && rested < longestYield:
 		case t.failures > 0 && rested < s.timing.settleRest<<min(t.failures-1, 7):
 		case pace > 0 && rested < max(s.timing.settleRest, settleShare*t.took):
 		case !t.judged, t.large(t.rows+fresh) && (fresh > 0 || t.failures > 0 || rested > s.timing.mergeRest):

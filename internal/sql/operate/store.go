@@ -106,6 +106,8 @@ func openStore(dir *directory, memory int) (*store, error) {
 	// A file's filter is read whole, so one that the cache cannot keep costs far more than it saves. Only the newest
 	// level has filters: its size follows the memory, and its files are kept small.
 	o.TargetFileSizes[0], o.TargetFileSizes[1] = int64(max(memory/64, 128<<10)), 16<<20
+	// An update is a deletion and an insertion, so Pebble would rewrite the last level for nearly every new file.
+	o.Experimental.TombstoneDenseCompactionThreshold = 2
 	o.Levels[1].FilterPolicy = pebble.NoFilterPolicy
 	o.Levels[0] = pebble.LevelOptions{
 		FilterPolicy: bloom.FilterPolicy(10),

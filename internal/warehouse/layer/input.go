@@ -36,6 +36,15 @@ type input struct {
 	page        *warehouse.Records
 	at          int
 	limit       int
+	// ahead gives the next page, where that is already being read.
+	ahead <-chan readPage
+}
+
+// readPage is the outcome of reading some records, up to a BSN at most.
+type readPage struct {
+	*warehouse.Records
+	through uint64
+	err     error
 }
 
 func newInput(index int, schema *tailrace.Schema, after uint64) *input {
@@ -66,9 +75,9 @@ func (r *reader) take(ctx context.Context, in *input, to bound) (*tailrace.Rows,
 	return slice(page.Rows, from, in.at), nil
 }
 
-func (r *reader) turnPage(ctx context.Context, in *input) error {
-	name := in.schema.Name
-	log := r.logs[name]
+// beginPage starts to read the input's next page.
+func (r *reader) beginPage(ctx context.Context, in *input) {
+	log, read := r.logs[in.schema.Name], make(chan readPage, 1)
 	through, at := log.Head.Max, 0
 	for at+1 < len(log.Segments) && log.Segments[at+1].First <= in.next {
 		at++
@@ -76,14 +85,28 @@ func (r *reader) turnPage(ctx context.Context, in *input) error {
 	if at+1 < len(log.Segments) {
 		through = log.Segments[at+1].First - 1
 	}
-	if in.next > through {
-		return rebuildFor("the changelog of %s has lost records", name)
+	in.ahead = read
+	go func(in input) {
+		if in.next > through {
+			read <- readPage{err: rebuildFor("the changelog of %s has lost records", log.Name)}
+			return
+		}
+		page, err := log.Segments[at].ReadColumns(ctx, r.store.Cluster, log.Head, in.schema, in.next, in.first, through, in.limit)
+		read <- readPage{page, through, err}
+	}(*in)
+}
+
+func (r *reader) turnPage(ctx context.Context, in *input) error {
+	name := in.schema.Name
+	if in.ahead == nil {
+		r.beginPage(ctx, in)
 	}
-	page, err := log.Segments[at].ReadColumns(ctx, r.store.Cluster, log.Head, in.schema, in.next, in.first, through, in.limit)
-	if errors.Is(err, warehouse.ErrNoColumn) {
-		return rebuildError{err}
-	} else if err != nil {
-		return err
+	log, page := r.logs[name], <-in.ahead
+	in.ahead = nil
+	if errors.Is(page.err, warehouse.ErrNoColumn) {
+		return rebuildError{page.err}
+	} else if page.err != nil {
+		return page.err
 	}
 	// A writer removes records seconds after it has said that they have expired.
 	view, err := r.store.ViewWithPeers(ctx, time.Second, r.peers())
@@ -97,12 +120,15 @@ func (r *reader) turnPage(ctx context.Context, in *input) error {
 		return rebuildFor("records of %s that it had yet to read have expired", name)
 	}
 	n := page.Len()
-	in.next, in.first = through+1, 0
+	in.next, in.first = page.through+1, 0
 	if page.More {
 		in.next, in.first = page.BSNs[n-1], page.Numbers[n-1]+1
 	}
 	if n > 0 {
-		in.page, in.at, in.limit = page, 0, pageRows(page.Rows, in.limit)
+		in.page, in.at, in.limit = page.Records, 0, pageRows(page.Rows, in.limit)
+	}
+	if page.More {
+		r.beginPage(ctx, in)
 	}
 	return nil
 }
