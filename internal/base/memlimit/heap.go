@@ -2,6 +2,7 @@
 package memlimit
 
 import (
+	"runtime"
 	"runtime/debug"
 	"sync"
 )
@@ -26,5 +27,16 @@ func Reserve(bytes int) {
 	if limit.bytes > 0 {
 		limit.bytes += int64(bytes)
 		debug.SetMemoryLimit(limit.bytes)
+	}
+}
+
+// Collect frees large buffers that have just become garbage, so that the next ones take their place. Unless Limit has
+// been called, the heap may be someone else's and large, and it does nothing.
+func Collect() {
+	limit.Lock()
+	ours := limit.bytes > 0
+	limit.Unlock()
+	if ours {
+		runtime.GC()
 	}
 }

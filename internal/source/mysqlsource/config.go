@@ -62,7 +62,9 @@ type Config struct {
 	SchemaFile string                        `json:"schema_file,omitempty"`
 	Heartbeat  time.Duration                 `json:"heartbeat,omitempty"`
 	BatchBytes int                           `json:"batch_bytes,omitempty"`
-	ServerID   uint32                        `json:"server_id,omitempty"`
+	// BatchGrows says that no size was given.
+	BatchGrows bool   `json:"batch_grows,omitempty"`
+	ServerID   uint32 `json:"server_id,omitempty"`
 	// IgnoreCascades leaves the rows that foreign keys change as they are.
 	IgnoreCascades bool `json:"ignore_cascades,omitempty"`
 	// NewServer is the identity of a server that may take the place of an unrelated one.
@@ -81,8 +83,6 @@ type Source struct {
 	Location *time.Location
 	// Shape gives the options of a table, by its name at the source.
 	Shape func(tailrace.Name) rules.Shape
-	// grows says that no size was given for batches.
-	grows bool
 	// newPager is set where tables are copied inline.
 	newPager func(context.Context, *Source) Pager
 }
@@ -90,15 +90,17 @@ type Source struct {
 // Compile checks a configuration, and reports all of its problems together.
 func (c Config) Compile() (*Source, error) {
 	c.Copy, c.Zone = c.Copy.WithDefaults(), cmp.Or(c.Zone, "UTC")
-	grows := c.BatchBytes == 0
-	c.Heartbeat, c.BatchBytes = cmp.Or(c.Heartbeat, defaultHeartbeat), cmp.Or(c.BatchBytes, defaultBatchBytes)
+	c.Heartbeat = cmp.Or(c.Heartbeat, defaultHeartbeat)
+	if c.BatchBytes == 0 {
+		c.BatchBytes, c.BatchGrows = defaultBatchBytes, true
+	}
 	if c.Start.Mode == "" {
 		c.Start.Mode = rules.Initial
 		if c.Files() {
 			c.Start.Mode = rules.Earliest
 		}
 	}
-	s, problems := &Source{Config: c, grows: grows}, make([]error, 5)
+	s, problems := &Source{Config: c}, make([]error, 5)
 	s.Matcher, problems[0] = c.Selection.Compile()
 	s.Shape, problems[1] = s.CompileShapes(c.Shapes)
 	s.Location, problems[2] = time.LoadLocation(c.Zone)

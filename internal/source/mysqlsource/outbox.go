@@ -108,7 +108,7 @@ var sessions atomic.Int64
 
 // mostBytes is the size at which a batch is cut although its consumer is busy.
 func (s *Source) mostBytes() int {
-	if !s.grows {
+	if !s.BatchGrows {
 		return s.BatchBytes
 	}
 	return max(s.BatchBytes, backlogBytes/int(max(sessions.Load(), 1)))

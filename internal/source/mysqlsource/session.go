@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/tailrace-io/tailrace"
+	"github.com/tailrace-io/tailrace/internal/base/memlimit"
 	"github.com/tailrace-io/tailrace/internal/mysql/binlog"
 	"github.com/tailrace-io/tailrace/internal/state/flow"
 	"github.com/tailrace-io/tailrace/internal/state/progress"
@@ -268,6 +269,9 @@ func (s *session) flush(caughtUp bool) error {
 	case o.batches <- batch:
 	case <-s.ctx.Done():
 		return s.ctx.Err()
+	}
+	if o.size > 2*s.BatchBytes { // the consumer has finished with the batch before
+		memlimit.Collect()
 	}
 	o.seq, o.from, o.sent, o.caughtUp = o.seq+1, batch.To, time.Now(), caughtUp
 	o.pending, o.tablesChanged, o.builders, o.size, o.cascades, o.commits, o.events = false, false, nil, 0, nil, nil, nil
