@@ -1,6 +1,7 @@
 package pump
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -102,7 +103,7 @@ func (b *branch) pump(emit func(*tailrace.Batch)) (more bool, err error) {
 
 // fill emits batches until it is time to end the bundle.
 func (b *branch) fill(emit func(*tailrace.Batch)) error {
-	wait, length := idleWait, idleBundle
+	wait, length := idleWait, cmp.Or(b.job.IdleBundle, idleBundle)
 	for start := time.Now(); time.Since(start) < length; {
 		if b.ctx.Err() != nil {
 			return context.Cause(b.ctx)

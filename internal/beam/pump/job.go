@@ -10,6 +10,7 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"time"
 	"weak"
 
 	"github.com/apache/beam/sdks/v2/go/pkg/beam/core/metrics"
@@ -21,6 +22,9 @@ var errJobEnded = errors.New("the job has ended")
 
 // Job holds the Sources and Sinks that one Beam job has open in this process.
 type Job struct {
+	// IdleBundle, where it is set, is how long a bundle with no output lasts. It is for a runner that gives each branch a thread.
+	IdleBundle time.Duration
+
 	ctx    context.Context
 	cancel context.CancelCauseFunc
 	failed func(name string, err error)

@@ -27,6 +27,7 @@ func runOnPrism(ctx context.Context, edges []*graph.MultiEdge, name string) erro
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	job := pump.NewJob(ctx, func(_ string, err error) { fail(err) })
+	job.IdleBundle = 10 * time.Second
 	workers, err := startPool(server.route(job.Attach(context.WithoutCancel(ctx))))
 	if err != nil {
 		return err

@@ -30,7 +30,12 @@ func guardControl(
 	return &controlStream{ClientStream: stream}, nil
 }
 
+// SendMsg refuses to tell of a bundle's progress. Prism then stops asking, which it would do ten times a second for each
+// branch, only to split what must not be split.
 func (s *controlStream) SendMsg(response any) error {
+	if answer, ok := response.(*fnpb.InstructionResponse); ok && answer.GetProcessBundleProgress() != nil {
+		response = &fnpb.InstructionResponse{InstructionId: answer.GetInstructionId(), Error: "progress is reported at the bundle's end"}
+	}
 	s.unanswered.Add(-1)
 	return s.ClientStream.SendMsg(response)
 }

@@ -18,8 +18,12 @@ import (
 	"github.com/tailrace-io/tailrace/internal/warehouse"
 )
 
-// passEvery is how often a unit that runs no steps records that it has passed over them.
-const passEvery = time.Second
+const (
+	// passEvery is how often a unit that runs no steps records that it has passed over them.
+	passEvery = time.Second
+	// dozeTime is how long one that has run them all looks for nothing but the next.
+	dozeTime = time.Second
+)
 
 // Config describes the branch of one unit. It travels with a job as JSON.
 type Config struct {
@@ -96,6 +100,8 @@ type reader struct {
 	open bool
 	// passed is when a unit that is not live last passed over steps, and held since when a live one has been doing so.
 	passed, held time.Time
+	// idled is when it last found nothing to do, unless it has had something since.
+	idled time.Time
 	// faulty is since when it has been held by a fault.
 	faulty time.Time
 	// result is that of a query in ClickHouse's SQL which is about to be run, and unready when it last could not be.
@@ -141,11 +147,21 @@ func (r *reader) Serve(_ context.Context, request *progress.Request) error {
 }
 
 func (r *reader) Next(ctx context.Context, wait time.Duration) (*tailrace.Batch, error) {
+	if seen := r.store.Cached(); r.dozes(seen) {
+		r.store.Await(ctx, seen, min(wait, pollInterval))
+		if r.dozes(r.store.Poll(ctx, pollInterval)) {
+			return nil, nil
+		}
+	}
 	seen := r.store.Cached()
 	idle, err := r.advance(ctx)
+	r.idled = time.Time{}
 	if idle && err == nil && r.out == nil {
-		r.store.Await(ctx, seen, min(wait, pollInterval))
-		idle, err = r.advance(ctx)
+		r.idled = time.Now()
+		if !r.dozes(seen) {
+			r.store.Await(ctx, seen, min(wait, pollInterval))
+			idle, err = r.advance(ctx)
+		}
 	}
 	if again, ok := errors.AsType[rebuildError](err); ok {
 		r.rebuild(again.Error())
@@ -166,6 +182,12 @@ func (r *reader) Next(ctx context.Context, wait time.Duration) (*tailrace.Batch,
 		r.open = false
 	}
 	return b, nil
+}
+
+// dozes reports whether the unit has run every step, and has lately looked at all else. So other layers' news costs it little.
+func (r *reader) dozes(view *progress.View) bool {
+	return time.Since(r.idled) < dozeTime && r.cursor.State == Live && !r.Spec.Refreshed() && r.out == nil && r.running == nil &&
+		r.cursor.Step >= r.steps.newest().N && view.Get(progress.StreamKey(StepStream)) == r.steps.from
 }
 
 func (r *reader) batch() *tailrace.Batch {

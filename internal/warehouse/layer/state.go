@@ -22,8 +22,12 @@ import (
 	"github.com/tailrace-io/tailrace/internal/warehouse"
 )
 
-// commitEvery is how often the state is brought up to recorded progress.
-const commitEvery = time.Second
+const (
+	// commitEvery is how often the state is brought up to recorded progress.
+	commitEvery = time.Second
+	// measureEvery is how often the files of an idle one are added up.
+	measureEvery = 10 * time.Second
+)
 
 // StateDir returns the folder, within that of all layers, that holds the state of one pipeline's.
 func StateDir(root, pipeline string) string { return filepath.Join(root, progress.Digest(pipeline)) }
@@ -37,6 +41,9 @@ type state struct {
 	memory int
 	// committed is the time of the last commit.
 	committed time.Time
+	// measured is when its size was last taken, after the step measuredAt.
+	measured   time.Time
+	measuredAt uint64
 	// shown is the last time that the machine has been told since it was opened.
 	shown time.Time
 }
@@ -124,7 +131,10 @@ func (r *reader) commit() error {
 	if err := s.machine.Commit(progress.Encode(stamp{c.Build, c.Ran, c.Logs})); err != nil {
 		return broken(err)
 	}
-	s.committed, c.Bytes = time.Now(), s.machine.Size()
+	s.committed = time.Now()
+	if c.Ran != s.measuredAt || time.Since(s.measured) > measureEvery {
+		c.Bytes, s.measuredAt, s.measured = s.machine.Size(), c.Ran, time.Now()
+	}
 	return nil
 }
 
