@@ -64,7 +64,7 @@ func (s *Storage) segmentColumns() (columns string) {
 func (w *logWriter) segmentTable(l *Log, g *Segment) chddl.Table {
 	values, columns, stamp := g.segmentValues(), g.segmentColumns(), w.objects.stamp(nil)
 	stamp.ID, stamp.Of = g.ID, BinlogName(l.Name).String()
-	settings := w.defaults.table(l.Name)
+	settings := w.defaults.segment(l.Name)
 	addTieringSettings(settings, g.Tiers)
 	return chddl.Table{
 		Columns: fmt.Sprintf("%s%s, log LowCardinality(String) DEFAULT %s, shard UInt16 DEFAULT %s, bytes UInt32 DEFAULT byteSize(%s), "+

@@ -73,12 +73,15 @@ const (
 // exactIndexesSince is the first release, as 100 × major + minor, in which FINAL can use skipping indexes and stay right.
 const exactIndexesSince = 2506
 
+// statisticsSince is the first release in which each merge can gather statistics on all columns, unasked.
+const statisticsSince = 2510
+
 // defaults gives what a new table or view starts from, on the oldest of the servers.
 type defaults struct {
-	ddl                                       chddl.Server
-	hasMergeWidth, hasExactIndexes, clustered bool
-	user                                      string
-	service                                   cluster.Service
+	ddl                                                      chddl.Server
+	hasMergeWidth, hasExactIndexes, hasStatistics, clustered bool
+	user                                                     string
+	service                                                  cluster.Service
 }
 
 func readDefaults(ctx context.Context, store *progress.Store) (*defaults, error) {
@@ -94,7 +97,10 @@ func readDefaults(ctx context.Context, store *progress.Store) (*defaults, error)
 	if err != nil {
 		return nil, err
 	}
-	return &defaults{store.DDL, release/100 >= mergeWidthSince, release >= exactIndexesSince, store.Cluster.Name() != "", rows[0][2], shape.Service}, nil
+	return &defaults{
+		ddl: store.DDL, clustered: store.Cluster.Name() != "", user: rows[0][2], service: shape.Service,
+		hasMergeWidth: release/100 >= mergeWidthSince, hasExactIndexes: release >= exactIndexesSince, hasStatistics: release >= statisticsSince,
+	}, nil
 }
 
 // sparePrefix starts the name of a spare table outside the warehouse's own database.
@@ -112,6 +118,15 @@ func (d *defaults) spare(of tailrace.Name, name string) tailrace.Name {
 // table merges 8 to 14 parts at once, by the table's name, so that tables which are written together merge at different times.
 func (d *defaults) table(name tailrace.Name) chddl.Settings {
 	return d.merging(8 + int(crc32.ChecksumIEEE([]byte(name.String()))%7))
+}
+
+// segment is [defaults.table] for a changelog, which is read in order, and so needs no statistics for planning joins.
+func (d *defaults) segment(name tailrace.Name) chddl.Settings {
+	settings := d.table(name)
+	if d.hasStatistics {
+		settings["auto_statistics_types"] = "''"
+	}
+	return settings
 }
 
 // shortLived hardly merges, for a table that is read only once.

@@ -14,8 +14,8 @@ import (
 	"github.com/tailrace-io/tailrace/internal/state/progress"
 )
 
-// parallelInserts is the number of tables that are written at once.
-const parallelInserts = 4
+// parallelInserts is the number of tables that are written at once. A small insert mostly waits for its syncs.
+const parallelInserts = 16
 
 // stream is the writer of one generation of one stream. It takes each batch through its parts, in the order that keeps
 // the tables exact.

@@ -79,6 +79,7 @@ database.server.id=5400
 database.ssl.mode=disabled
 database.include.list=%s
 include.schema.changes=false
+tombstones.on.delete=false
 offset.storage=org.apache.kafka.connect.storage.FileOffsetBackingStore
 offset.storage.file.filename=offsets
 schema.history.internal=io.debezium.storage.file.history.FileSchemaHistory
@@ -95,7 +96,7 @@ poll.interval.ms=10
 	return d
 }
 
-// count reads some rows from the recorded position on. Their count and their sum of k must be MySQL's answer.
+// count reads some rows from the recorded position on. Their count, and what they add to the sum of k, must be MySQL's answer.
 func (d debezium) count(rows int, answer string) cost {
 	dir := must(os.MkdirTemp(d.dir, "debezium"))
 	check(os.CopyFS(dir, os.DirFS(d.home)))

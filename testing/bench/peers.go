@@ -16,8 +16,9 @@ const peersGroup = "peers"
 func init() {
 	parts = append(parts,
 		part{"peers-copy", peersGroup, (*bench).copyContest},
-		part{"peers-backlog", peersGroup, func(b *bench) { b.backlogContest("Backlog, 1,000 rows a transaction", b.rows(usualRows), 1000) }},
-		part{"peers-single", peersGroup, func(b *bench) { b.backlogContest("Backlog, one row a transaction", b.rows(usualRows/10), 1) }},
+		part{"peers-backlog", peersGroup, func(b *bench) { b.backlogContest("Backlog, 1,000 rows a transaction", b.rows(usualRows), 1000, 5) }},
+		part{"peers-single", peersGroup, func(b *bench) { b.backlogContest("Backlog, one row a transaction", b.rows(usualRows/10), 1, 7) }},
+		part{"peers-scattered", peersGroup, (*bench).scatteredContest},
 		part{"peers-layers", peersGroup, (*bench).layersContest},
 		part{"peers-latency", peersGroup, (*bench).latencyContest})
 }
@@ -25,7 +26,7 @@ func init() {
 const product = "Tailrace"
 
 func (b *bench) copyContest() {
-	c := b.report.open("First copy", target{product, ownPull, 1.2}, target{product, replicatorName, 8})
+	c := b.report.open("First copy", target{product, ownPull, 1.6}, target{product, replicatorName, 8})
 	c.plain = product
 	b.report.caveat(ownPull + " fills a table with the same definition and settings, and takes no position to follow from.")
 	b.report.caveat(replicatorCaveat)
@@ -52,8 +53,8 @@ func (b *bench) copyContest() {
 }
 
 // backlogContest brings every turn's contenders up to a table of one row, stops them, and then writes the backlog.
-func (b *bench) backlogContest(work string, rows, each int) {
-	c := b.report.open(work, target{product, debeziumName, 4}, target{product, replicatorName, 10})
+func (b *bench) backlogContest(work string, rows, each int, times float64) {
+	c := b.report.open(work, target{product, debeziumName, times}, target{product, replicatorName, 10})
 	c.plain = product
 	b.report.caveat(debeziumCaveat)
 	b.report.caveat(replicatorCaveat)
@@ -106,7 +107,7 @@ func (b *bench) readyReplicators(database string) (all []replicator) {
 
 // layersContest has both start from empty tables, with the customers in the backlog too.
 func (b *bench) layersContest() {
-	c := b.report.open("Join and sum", target{product, flinkName, 2})
+	c := b.report.open("Join and sum", target{product, flinkName, 7})
 	b.report.caveat(flinkCaveat)
 	orders, s := b.rows(usualOrders), b.shop("joined", 0, 0)
 	var pipelines []pipeline
@@ -140,7 +141,7 @@ const lightLoad = 20 * time.Millisecond
 func (b *bench) latencyContest() {
 	const table, layer, light = product + ", a table", product + ", the third layer", replicatorName + ", 50 a second"
 	c := b.report.open("Commit to readable, p99, at 1,000 transactions a second",
-		target{table, replicatorName, 3}, target{table, light, 3}, target{layer, replicatorName, 4.0 / 3}, target{layer, light, 4.0 / 3})
+		target{table, replicatorName, 3}, target{table, light, 3}, target{layer, replicatorName, 5}, target{layer, light, 5})
 	c.plain = table
 	b.report.caveat(replicatorCaveat)
 	for turn := range b.turns {

@@ -3,7 +3,7 @@ package chconn
 import "context"
 
 // maxIdle is for each driver.
-const maxIdle = 8
+const maxIdle = 20
 
 // take returns one of a pool's idle connections, or else a new one.
 func take[C connection](ctx context.Context, p *Pool, idle *[]C, connect func(context.Context) (C, error)) (C, error) {

@@ -10,7 +10,7 @@ import org.apache.kafka.connect.source.SourceRecord;
 
 /**
  * Count PROPERTIES N runs Debezium's engine until it has given N records, which are neither serialized nor stored. It
- * prints the milliseconds from the first to the last, their number, and the sum of their column k.
+ * prints the milliseconds from the first to the last, their number, and what they add to the sum of the column k.
  */
 public class Count implements DebeziumEngine.ChangeConsumer<ChangeEvent<SourceRecord, SourceRecord>> {
     private final long wanted;
@@ -27,7 +27,8 @@ public class Count implements DebeziumEngine.ChangeConsumer<ChangeEvent<SourceRe
         if (seen == 0) began = System.nanoTime();
         seen += batch.size();
         for (ChangeEvent<SourceRecord, SourceRecord> event : batch) {
-            sum += ((Struct) event.value().value()).getStruct("after").getInt32("k");
+            Struct change = (Struct) event.value().value(), before = change.getStruct("before"), after = change.getStruct("after");
+            sum += (after == null ? 0 : after.getInt32("k")) - (before == null ? 0 : before.getInt32("k"));
         }
         committer.markProcessed(batch.get(batch.size() - 1));
         committer.markBatchFinished();
