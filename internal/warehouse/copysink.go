@@ -160,6 +160,9 @@ func (c *copySink) send(ctx context.Context, key string, r *copyRange, to *Stora
 				chconn.Numbers(readColumn, slices.Repeat([]uint64{r.read}, rows.Len())...))
 		}
 		r.rows += uint64(rows.Len())
+		if r.rows > backlogRate {
+			noteRush()
+		}
 		if err := c.sendBlock(ctx, r, to, block); err != nil {
 			return err
 		}

@@ -232,4 +232,6 @@ type ReaderPlace struct {
 type Snapshot struct {
 	Storage *Storage `json:"storage,omitempty"`
 	After   uint64   `json:"after,omitempty"`
+	// Parts sums up those of its clone, if it has one.
+	Parts string `json:"parts,omitempty"`
 }

@@ -39,7 +39,7 @@ func (l *Log) MakeSnapshot(ctx context.Context, store *progress.Store, head *Hea
 	if err := m.make(ctx, store); err != nil {
 		return nil, fmt.Errorf("read %s as of BSN %d: %w", l.Name, bsn, err)
 	}
-	return &Snapshot{Storage: &m.Storage}, nil
+	return &Snapshot{Storage: &m.Storage, Parts: m.parts}, nil
 }
 
 // snapshotMaker fills a storage with the rows as of a BSN that meet the condition mine.
@@ -51,6 +51,8 @@ type snapshotMaker struct {
 	// rows is nil where the era has ended.
 	rows *Storage
 	mine string
+	// parts is set once it has a clone.
+	parts string
 }
 
 func (m *snapshotMaker) make(ctx context.Context, store *progress.Store) error {
@@ -62,13 +64,18 @@ func (m *snapshotMaker) make(ctx context.Context, store *progress.Store) error {
 	if err != nil {
 		return err
 	}
-	ddl := store.DDL.Serial("tailrace-" + m.Table.Table)
+	ddl, comment := store.DDL.Serial("tailrace-"+m.Table.Table), Stamp{Format: format, Pipeline: store.Pipeline}.String()
 	err = ddl.Create(ctx, chddl.Replace, m.Table, chddl.Table{
 		Columns: "n UInt64, live UInt8, version UInt64" + m.segmentColumns(), OrderBy: "n", Scratch: true,
-		Settings: usual.shortLived(), Comment: Stamp{Format: format, Pipeline: store.Pipeline}.String(),
+		Settings: usual.shortLived(), Comment: comment,
 	})
 	if err != nil {
 		return err
+	}
+	if m.clones(usual) {
+		if err := m.clone(ctx, ddl, comment); err != nil {
+			return err
+		}
 	}
 	return store.Cluster.Each(ctx, func(shard *cluster.Shard) error {
 		return m.fill(ctx, ddl.On(shard), fmt.Sprintf("row_number() OVER () * %d + %d", len(shards), shard.Number))
@@ -92,7 +99,7 @@ func (m *snapshotMaker) fill(ctx context.Context, shard chddl.Server, number str
 	if m.Schema.Upserts {
 		later = fmt.Sprintf("bsn > %d", m.bsn)
 	}
-	if m.rows != nil {
+	if m.rows != nil && m.parts == "" {
 		err := shard.Exec(ctx, into+fmt.Sprintf(", 1, `$version`, %s FROM (SELECT %s AS `$version`, %s FROM %s) WHERE %s",
 			names, VersionColumn, named(m.rows.storedValues(), m.neutral()), m.rows.LiveRows(), m.mine)+copySettings)
 		if err != nil {
@@ -120,14 +127,25 @@ func (f Snapshot) Read(ctx context.Context, shards *cluster.Cluster, limit int) 
 }
 
 func (f Snapshot) read(ctx context.Context, shards *cluster.Cluster, as *Storage, values []string, limit int) (*tailrace.Rows, *Snapshot, bool, error) {
-	rows, numbers, more, err := as.readPage(ctx, shards, values, []string{"n", "version"},
-		fmt.Sprintf("FROM %s WHERE n > %d AND live", chconn.QuoteName(f.Storage.Table), f.After), 1, limit, oneThread)
+	read, inClone := f.readOwn, f.Parts != "" && f.After < correction
+	if inClone {
+		read = f.readClone
+	}
+	rows, numbers, more, err := read(ctx, shards, as, values, limit)
 	if err != nil {
 		return nil, nil, false, err
+	} else if inClone && rows.Len() == 0 {
+		f.After = correction
+		return f.read(ctx, shards, as, values, limit)
 	}
 	rows.Versions = numbers[1]
 	if rows.Len() > 0 {
 		f.After = numbers[0][rows.Len()-1]
 	}
-	return rows, &f, more, nil
+	return rows, &f, more || inClone, nil
+}
+
+func (f Snapshot) readOwn(ctx context.Context, shards *cluster.Cluster, as *Storage, values []string, limit int) (*tailrace.Rows, [][]uint64, bool, error) {
+	return as.readPage(ctx, shards, values, []string{"n", "version"},
+		fmt.Sprintf("FROM %s WHERE n > %d AND live", chconn.QuoteName(f.Storage.Table), f.After), 1, limit, oneThread)
 }

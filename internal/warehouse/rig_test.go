@@ -218,24 +218,38 @@ func (r *rig) until(what string, done func() bool) {
 	}
 }
 
-// asOf returns a table's rows as of a BSN, sorted and in the form of query.
-func (r *rig) asOf(name tailrace.Name, bsn uint64) string {
+func (r *rig) snapshot(name tailrace.Name, bsn uint64) *Snapshot {
 	r.Helper()
 	recorded := r.recorded()
 	i := slices.IndexFunc(recorded.Logs, func(l *Log) bool { return l.Name == name })
 	snapshot, err := recorded.Logs[i].MakeSnapshot(r.Context(), r.writer.store, recorded.Heads[i], bsn, RecordFilter{}, "test")
 	r.must(err)
-	rows, _, _, err := snapshot.Read(r.Context(), r.writer.store.Cluster, 1000)
-	r.must(err)
-	lines := make([]string, rows.Len())
-	for row := range lines {
-		texts := slices.Repeat([]string{"NULL"}, len(rows.Columns))
-		for i, c := range rows.Schema.Columns {
-			if v := &rows.Columns[i]; !v.Null(row) {
-				texts[i] = c.Text(v.Cell(c.Width(), row), time.UTC)
+	return snapshot
+}
+
+// asOf returns a table's rows as of a BSN, sorted and in the form of query.
+func (r *rig) asOf(name tailrace.Name, bsn uint64) string {
+	r.Helper()
+	return r.rowsOf(r.snapshot(name, bsn))
+}
+
+// rowsOf reads a snapshot in small pages.
+func (r *rig) rowsOf(snapshot *Snapshot) string {
+	r.Helper()
+	var lines []string
+	for more := true; more; {
+		rows, rest, follows, err := snapshot.Read(r.Context(), r.writer.store.Cluster, 3)
+		r.must(err)
+		snapshot, more = rest, follows
+		for row := range rows.Len() {
+			texts := slices.Repeat([]string{"NULL"}, len(rows.Columns))
+			for i, c := range rows.Schema.Columns {
+				if v := &rows.Columns[i]; !v.Null(row) {
+					texts[i] = c.Text(v.Cell(c.Width(), row), time.UTC)
+				}
 			}
+			lines = append(lines, strings.Join(texts, "|"))
 		}
-		lines[row] = strings.Join(texts, "|")
 	}
 	slices.Sort(lines)
 	return strings.Join(lines, " ")

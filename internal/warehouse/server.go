@@ -73,15 +73,18 @@ const (
 // exactIndexesSince is the first release, as 100 × major + minor, in which FINAL can use skipping indexes and stay right.
 const exactIndexesSince = 2506
 
+// placesSince is a release by which a query can find rows by their place among all parts.
+const placesSince = 2508
+
 // statisticsSince is the first release in which each merge can gather statistics on all columns, unasked.
 const statisticsSince = 2510
 
 // defaults gives what a new table or view starts from, on the oldest of the servers.
 type defaults struct {
-	ddl                                                      chddl.Server
-	hasMergeWidth, hasExactIndexes, hasStatistics, clustered bool
-	user                                                     string
-	service                                                  cluster.Service
+	ddl                                                                 chddl.Server
+	hasMergeWidth, hasExactIndexes, hasPlaces, hasStatistics, clustered bool
+	user                                                                string
+	service                                                             cluster.Service
 }
 
 func readDefaults(ctx context.Context, store *progress.Store) (*defaults, error) {
@@ -99,7 +102,8 @@ func readDefaults(ctx context.Context, store *progress.Store) (*defaults, error)
 	}
 	return &defaults{
 		ddl: store.DDL, clustered: store.Cluster.Name() != "", user: rows[0][2], service: shape.Service,
-		hasMergeWidth: release/100 >= mergeWidthSince, hasExactIndexes: release >= exactIndexesSince, hasStatistics: release >= statisticsSince,
+		hasMergeWidth: release/100 >= mergeWidthSince, hasExactIndexes: release >= exactIndexesSince,
+		hasPlaces: release >= placesSince, hasStatistics: release >= statisticsSince,
 	}, nil
 }
 

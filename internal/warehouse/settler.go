@@ -55,7 +55,7 @@ type settledTable struct {
 	// rows is what the table had when written was lookedUpTo. lastRound is written as of the last round.
 	rows, lookedUpTo, lastRound uint64
 	// rushedAt is the last round in which it was written at the rate of a backlog.
-	lookedAt, rushedAt time.Time
+	added, lookedAt, rushedAt time.Time
 	// took is the length of the last settling, and failures the number that have failed in a row.
 	took     time.Duration
 	failures int
@@ -90,7 +90,7 @@ func (s *settler) follow(all []*Table, add bool) {
 	})
 	for name := range storages {
 		if add && s.tables[name] == nil {
-			s.tables[name] = &settledTable{storages: storages[name]}
+			s.tables[name] = &settledTable{storages: storages[name], added: time.Now()}
 		}
 	}
 }
@@ -166,7 +166,7 @@ func (s *settler) due() map[tailrace.Name]*settledTable {
 		}
 		switch {
 		case t.cancel != nil || time.Since(t.rushedAt) < s.timing.settleRest: // a backlog comes in bursts
-		case time.Since(time.Unix(0, lastRush.Load())) < s.timing.settleRest && rested < longestYield:
+		case time.Since(time.Unix(0, lastRush.Load())) < s.timing.settleRest && min(rested, time.Since(t.added)) < longestYield:
 		case t.failures > 0 && rested < s.timing.settleRest<<min(t.failures-1, 7):
 		case pace > 0 && rested < max(s.timing.settleRest, settleShare*t.took):
 		case !t.judged, t.large(t.rows+fresh) && (fresh > 0 || t.failures > 0 || rested > s.timing.mergeRest):

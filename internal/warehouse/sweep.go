@@ -77,7 +77,8 @@ func isBeingRead(view *progress.View, table tailrace.Name) bool {
 		var cursor ReaderCursor
 		_ = json.Unmarshal(recorded.Source, &cursor) // that of another kind of source has no places
 		for _, place := range cursor.Logs {
-			if place.Snapshot != nil && place.Snapshot.Storage != nil && place.Snapshot.Storage.Table == table {
+			if place.Snapshot != nil && place.Snapshot.Storage != nil &&
+				(place.Snapshot.Storage.Table == table || cloneOf(place.Snapshot.Storage.Table) == table) {
 				return true
 			}
 		}

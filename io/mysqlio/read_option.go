@@ -94,8 +94,8 @@ func ReadHeartbeat(every time.Duration) ReadOption {
 	return func(c *readConfig) { c.Heartbeat = every }
 }
 
-// ReadBatchSize sets the bytes of rows at which a batch is full. The default is 8 MiB, and the source takes up to six
-// times as much memory. Larger batches make fewer parts in ClickHouse under a backlog.
+// ReadBatchSize sets the bytes of rows at which a batch is full. The source takes up to six times as much memory. The
+// default is 8 MiB, but under a backlog batches grow to 32 MiB, divided among a process's sources, and so make fewer parts in ClickHouse.
 func ReadBatchSize(bytes int) ReadOption { return func(c *readConfig) { c.BatchBytes = bytes } }
 
 // ReadIgnoreCascades says whether to leave the rows that a foreign key's cascade changes as they are, and so wrong. By

@@ -68,7 +68,7 @@ func (r *Reader) dropSpent(ctx context.Context) {
 	}
 	recorded, _ := recordedCursor(r.store.Cached(), r.Stream) // which then has nothing
 	for _, place := range recorded.Logs {
-		if table, spent := r.spent[place.Log]; spent && place.Snapshot == nil && r.store.DDL.Drop(ctx, table) == nil {
+		if table, spent := r.spent[place.Log]; spent && place.Snapshot == nil && warehouse.DropSnapshot(ctx, r.store, table) == nil {
 			delete(r.spent, place.Log)
 		}
 	}

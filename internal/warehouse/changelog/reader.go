@@ -122,7 +122,7 @@ func (r *Reader) Discard(ctx context.Context) (err error) {
 		r.spent[place.Log] = r.snapshotTable(place.Log)
 	}
 	for _, table := range r.spent {
-		err = errors.Join(err, r.store.DDL.DropSync(ctx, table))
+		err = errors.Join(err, warehouse.DropSnapshot(ctx, r.store, table))
 	}
 	return err
 }

@@ -56,7 +56,7 @@ func Open(c Config) (*flow.Source, error) {
 			return nil, err
 		}
 		for i := 0; i < len(r.names) && r.cursor.State == Building; i++ {
-			if err := store.DDL.Drop(ctx, warehouse.SnapshotName(store.Pipeline, snapshotName(r.cursor.Build, r.names[i]))); err != nil {
+			if err := warehouse.DropSnapshot(ctx, store, warehouse.SnapshotName(store.Pipeline, snapshotName(r.cursor.Build, r.names[i]))); err != nil {
 				return nil, err
 			}
 		}

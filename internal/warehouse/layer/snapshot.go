@@ -56,7 +56,7 @@ func (s *snapshots) next(ctx context.Context) (input int, _ *tailrace.Rows, _ er
 			f.Snapshot, f.limit = rest, pageRows(rows, f.limit)
 			return f.input, rows, nil
 		}
-		if err := s.store.DDL.Drop(ctx, f.Storage.Table); err != nil {
+		if err := warehouse.DropSnapshot(ctx, s.store, f.Storage.Table); err != nil {
 			return 0, nil, err
 		}
 		s.unread = s.unread[1:]
@@ -116,6 +116,6 @@ func (s *snapshots) close() {
 	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Second)
 	defer cancel()
 	for _, f := range s.unread {
-		_ = s.store.DDL.Drop(ctx, f.Storage.Table)
+		_ = warehouse.DropSnapshot(ctx, s.store, f.Storage.Table)
 	}
 }
