@@ -23,7 +23,8 @@ type Layer struct {
 	Plan Plan
 	// Shards splits the work over that many branches, by a column of the key. Each row is then stored twice.
 	Shards int
-	// Memory is what the caches and buffers of the layer, or of each shard, may take. The default is 128 MB.
+	// Memory is what the caches and buffers of the layer, or of each shard, may take. By default all share 1 GiB equally, and
+	// each has from 16 to 128 MB.
 	Memory int
 	// Tick is how often NOW() and the like move, in whole seconds up to a day. The default is a minute.
 	Tick time.Duration

@@ -13,7 +13,7 @@ var plainPlans = []string{
 }
 
 // Check describes how some rows differ from MySQL's answer to the layer's query, which it also returns. Where MySQL's plans
-// disagree with each other, the rows must equal the answer of one.
+// or spellings disagree with each other, the rows must equal the answer of one.
 func (l Layer) Check(ctx context.Context, conn *sql.Conn, got []Row) ([]Row, []*sql.ColumnType, error) {
 	want, columns, err := Select(ctx, conn, l.MySQL)
 	if err != nil {
@@ -28,6 +28,11 @@ func (l Layer) Check(ctx context.Context, conn *sql.Conn, got []Row) ([]Row, []*
 		if _, restoring := conn.ExecContext(ctx, "SET optimizer_switch = DEFAULT, max_sort_length = DEFAULT"); cmp.Or(err, restoring) != nil {
 			return nil, nil, cmp.Or(restoring, difference)
 		} else if l.Compare(got, other) == nil {
+			return other, columns, nil
+		}
+	}
+	if difference != nil && l.respelt != l.MySQL {
+		if other, _, err := Select(ctx, conn, l.respelt); err == nil && l.Compare(got, other) == nil {
 			return other, columns, nil
 		}
 	}

@@ -19,6 +19,8 @@ type Layer struct {
 	// MySQL is the SELECT that gives the layer's rows. It reads other layers as their [Layer.View].
 	MySQL string
 
+	// respelt is MySQL with EXISTS for each NOT IN, which MySQL gets wrong in some correlated subqueries.
+	respelt   string
 	sorts     []sort
 	collation string
 }
@@ -30,7 +32,7 @@ func (l Layer) View() string {
 
 // Layer returns a further layer, which may read those before it.
 func (g *Generator) Layer() Layer {
-	g.with, g.ctes, g.subqueries = nil, nil, 0
+	g.with, g.ctes, g.respelt, g.subqueries = nil, nil, nil, 0
 	l := Layer{Name: tailrace.Name{Database: g.target, Table: g.name("layer")}, collation: g.collation}
 	var q relation
 	if g.chance(12) {
@@ -41,6 +43,10 @@ func (g *Generator) Layer() Layer {
 			q.sql = "WITH " + strings.Join(g.with, ", ") + " " + q.sql
 		}
 		l.SQL, l.MySQL = q.sql, q.sql
+	}
+	l.respelt = l.MySQL
+	for _, test := range slices.Backward(g.respelt) { // an outer one holds those within it
+		l.respelt = strings.ReplaceAll(l.respelt, test[0], test[1])
 	}
 	for _, c := range q.columns {
 		l.sorts = append(l.sorts, c.sort)

@@ -87,7 +87,13 @@ func (g *Generator) asking(scope []column) string {
 		return fmt.Sprintf("(%s, %s) %s (SELECT %s, %s%s)", first[0], second[0], pick(g, "IN", "NOT IN"), first[1], second[1], g.where(from))
 	}
 	how := pick(g, "IN", "NOT IN", pick(g, "=", "<>", "<", "<=", ">", ">=")+pick(g, " ANY", " SOME", " ALL", " ALL"))
-	return fmt.Sprintf("%s %s (SELECT %s%s%s)", first[0], how, pick(g, "", "", "DISTINCT "), first[1], g.where(from))
+	distinct, rest := pick(g, "", "", "DISTINCT "), g.where(from)
+	test := fmt.Sprintf("%s %s (SELECT %s%s%s)", first[0], how, distinct, first[1], rest)
+	if how == "NOT IN" {
+		some := fmt.Sprintf("EXISTS (SELECT %s AS `value`%s HAVING (%s = `value`) IS", first[1], rest, first[0])
+		g.respelt = append(g.respelt, [2]string{test, fmt.Sprintf("IF(%s TRUE), FALSE, IF(%[1]s NULL), NULL, TRUE))", some)})
+	}
+	return test
 }
 
 func comparesPlainly(c column) bool {

@@ -34,6 +34,8 @@ type Generator struct {
 	nesting
 	// subqueries counts those of the layer that is being made.
 	subqueries int
+	// respelt has the present layer's tests with NOT IN, each with another way to write it.
+	respelt [][2]string
 }
 
 type table struct {

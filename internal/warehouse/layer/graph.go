@@ -19,6 +19,8 @@ const (
 	MaxShards = 64
 	// DefaultMemory is what the caches and buffers of a layer, or of a shard, may take.
 	DefaultMemory = 128 << 20
+	// sharedMemory is the most that all units with no memory of their own take together, unless that leaves each too little.
+	sharedMemory = 1 << 30
 	// MinMemory is the least that they can do with.
 	MinMemory = 16 << 20
 )
@@ -48,6 +50,8 @@ type Unit struct {
 	// Table is what it writes.
 	Table  tailrace.Name `json:"table"`
 	Inputs []Input       `json:"inputs"`
+	// Memory is what its caches and buffers may take.
+	Memory int `json:"memory,omitempty"`
 }
 
 // Input is a table that a unit reads.
@@ -149,6 +153,7 @@ func Arrange(pipeline, zone string, specs []Spec, peers ...Peer) (Graph, error) 
 	for _, l := range sorted {
 		l.Units = sorted.units(l, pipeline, zone, peers)
 	}
+	sorted.shareMemory()
 	return sorted, nil
 }
 
@@ -270,4 +275,20 @@ func (g Graph) Logged() (patterns []string) {
 		patterns = append(patterns, rules.Only(name))
 	}
 	return patterns
+}
+
+// shareMemory gives each unit its own memory, or else its share of what all have.
+func (g Graph) shareMemory() {
+	var sharing []*Unit
+	for _, l := range g {
+		for _, u := range l.Units {
+			u.Memory = u.Spec.Memory
+			if u.Memory == 0 {
+				sharing = append(sharing, u)
+			}
+		}
+	}
+	for _, u := range sharing {
+		u.Memory = min(max(sharedMemory/len(sharing), MinMemory), DefaultMemory)
+	}
 }

@@ -1,6 +1,7 @@
 package layer
 
 import (
+	"fmt"
 	"os"
 	"strings"
 	"testing"
@@ -189,6 +190,23 @@ func TestLayersThatCannotBeArranged(t *testing.T) {
 	} {
 		if _, err := Arrange("p", "UTC", specs); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
+func TestLayersShareTheirMemory(t *testing.T) {
+	t.Parallel()
+	for layers, want := range map[int]int{1: DefaultMemory, 32: 32 << 20, 200: MinMemory} {
+		specs := []Spec{{Definition: query.Definition{Name: tailrace.Name{Database: "dw", Table: "own"}, SQL: "SELECT id FROM shop.t"}, Memory: 1 << 30}}
+		for i := range layers {
+			specs = append(specs, Spec{Definition: query.Definition{Name: tailrace.Name{Database: "dw", Table: fmt.Sprint("l", i)}, SQL: "SELECT id FROM shop.t"}})
+		}
+		graph, err := Arrange("p", "UTC", specs)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if own, other := graph[0].Own().Memory, graph[1].Own().Memory; own != 1<<30 || other != want {
+			t.Errorf("among %d layers, one with its own memory has %d and another %d, not %d", layers, own, other, want)
 		}
 	}
 }

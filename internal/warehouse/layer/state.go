@@ -69,7 +69,7 @@ func (s *state) open(pipeline string, u *Unit, p *plan.Plan) error {
 		} else if !free {
 			continue
 		}
-		s.memory = cmp.Or(u.Spec.Memory, DefaultMemory)
+		s.memory = cmp.Or(u.Memory, DefaultMemory)
 		machine, err := operate.Open(dir, p, s.memory)
 		if err != nil {
 			return errors.Join(fmt.Errorf("open the layer's state: %w", err), lock.Unlock())
