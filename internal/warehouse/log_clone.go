@@ -39,15 +39,18 @@ func (m *snapshotMaker) clones(usual *defaults) bool {
 		len(m.rows.Layout.Settings) == 0 && m.rows.Tiering() == rules.Tiering{} && slices.Equal(m.rows.dataFields(), m.dataFields())
 }
 
-// clone makes it, and lists its rows in the snapshot.
+// clone makes it, and lists its rows in the snapshot. It leaves them to be copied if the server refuses, as it does a reader
+// with few grants, or when the table has just been given a column.
 func (m *snapshotMaker) clone(ctx context.Context, shard chddl.Server, comment string) error {
 	clone := cloneOf(m.Table)
-	if err := shard.Create(ctx, chddl.Replace, clone, chddl.Table{Like: m.rows.Table, Comment: comment}); err != nil {
-		return err
+	err := shard.Create(ctx, chddl.Replace, clone, chddl.Table{Like: m.rows.Table, Comment: comment})
+	if err == nil {
+		err = shard.Exec(ctx, chddl.Alter(clone, "MODIFY SETTING max_bytes_to_merge_at_max_space_in_pool = 0"),
+			chddl.Alter(clone, "ATTACH PARTITION ALL FROM "+chconn.QuoteName(m.rows.Table)))
 	}
-	err := shard.Exec(ctx, chddl.Alter(clone, "MODIFY SETTING max_bytes_to_merge_at_max_space_in_pool = 0"),
-		chddl.Alter(clone, "ATTACH PARTITION ALL FROM "+chconn.QuoteName(m.rows.Table)))
-	if err != nil {
+	if chconn.Code(err) != 0 {
+		return nil
+	} else if err != nil {
 		return err
 	}
 	m.parts, err = partsOf(ctx, shard, clone)

@@ -19,7 +19,7 @@ type Layer struct {
 	// MySQL is the SELECT that gives the layer's rows. It reads other layers as their [Layer.View].
 	MySQL string
 
-	// respelt is MySQL with EXISTS for each NOT IN, which MySQL gets wrong in some correlated subqueries.
+	// respelt is MySQL with EXISTS for each IN, whose negation MySQL gets wrong in some correlated subqueries.
 	respelt   string
 	sorts     []sort
 	collation string

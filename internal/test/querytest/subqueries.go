@@ -89,9 +89,9 @@ func (g *Generator) asking(scope []column) string {
 	how := pick(g, "IN", "NOT IN", pick(g, "=", "<>", "<", "<=", ">", ">=")+pick(g, " ANY", " SOME", " ALL", " ALL"))
 	distinct, rest := pick(g, "", "", "DISTINCT "), g.where(from)
 	test := fmt.Sprintf("%s %s (SELECT %s%s%s)", first[0], how, distinct, first[1], rest)
-	if how == "NOT IN" {
+	if found := how == "IN"; found || how == "NOT IN" {
 		some := fmt.Sprintf("EXISTS (SELECT %s AS `value`%s HAVING (%s = `value`) IS", first[1], rest, first[0])
-		g.respelt = append(g.respelt, [2]string{test, fmt.Sprintf("IF(%s TRUE), FALSE, IF(%[1]s NULL), NULL, TRUE))", some)})
+		g.respelt = append(g.respelt, [2]string{test, fmt.Sprintf("IF(%s TRUE), %t, IF(%[1]s NULL), NULL, %[3]t))", some, found, !found)})
 	}
 	return test
 }

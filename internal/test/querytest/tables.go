@@ -34,7 +34,7 @@ type Generator struct {
 	nesting
 	// subqueries counts those of the layer that is being made.
 	subqueries int
-	// respelt has the present layer's tests with NOT IN, each with another way to write it.
+	// respelt has the present layer's tests with IN, each with another way to write it.
 	respelt [][2]string
 }
 
