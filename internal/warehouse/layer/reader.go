@@ -101,7 +101,8 @@ type reader struct {
 	// passed is when a unit that is not live last passed over steps, and held since when a live one has been doing so.
 	passed, held time.Time
 	// idled is when it last found nothing to do, unless it has had something since.
-	idled time.Time
+	idled       time.Time
+	definitions definitions
 	// faulty is since when it has been held by a fault.
 	faulty time.Time
 	// result is that of a query in ClickHouse's SQL which is about to be run, and unready when it last could not be.
@@ -157,7 +158,7 @@ func (r *reader) Next(ctx context.Context, wait time.Duration) (*tailrace.Batch,
 	idle, err := r.advance(ctx)
 	r.idled = time.Time{}
 	if idle && err == nil && r.out == nil {
-		r.idled = time.Now()
+		r.idled, r.definitions = time.Now(), definitionsIn(seen)
 		if !r.dozes(seen) {
 			r.store.Await(ctx, seen, min(wait, pollInterval))
 			idle, err = r.advance(ctx)
@@ -187,7 +188,21 @@ func (r *reader) Next(ctx context.Context, wait time.Duration) (*tailrace.Batch,
 // dozes reports whether the unit has run every step, and has lately looked at all else. So other layers' news costs it little.
 func (r *reader) dozes(view *progress.View) bool {
 	return time.Since(r.idled) < dozeTime && r.cursor.State == Live && !r.Spec.Refreshed() && r.out == nil && r.running == nil &&
-		r.cursor.Step >= r.steps.newest().N && view.Get(progress.StreamKey(StepStream)) == r.steps.from
+		r.cursor.Step >= r.steps.newest().N && view.Get(progress.StreamKey(StepStream)) == r.steps.from &&
+		definitionsIn(view) == r.definitions && len(r.peers()) == 0
+}
+
+// definitions changes whenever that of some table does, which need not bring a step.
+type definitions uint64
+
+func definitionsIn(view *progress.View) definitions {
+	sum, _ := progress.Derive(view, func(view *progress.View) (sum definitions, _ error) { // which cannot fail
+		for _, record := range view.Under(progress.TablesKey("")) {
+			sum += definitions(record.Revision)
+		}
+		return sum, nil
+	})
+	return sum
 }
 
 func (r *reader) batch() *tailrace.Batch {

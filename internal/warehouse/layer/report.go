@@ -57,6 +57,10 @@ func (o *Observer) Report(view *progress.View, l *Layer) (r Report, _ error) {
 		if err != nil {
 			return r, err
 		}
+		outdated, err := u.lacksLabels(view, &c)
+		if err != nil {
+			return r, err
+		}
 		switch {
 		case c.Digest != u.digest():
 			c.State, c.Reason, c.Fault = "", "", ""
@@ -64,6 +68,8 @@ func (o *Observer) Report(view *progress.View, l *Layer) (r Report, _ error) {
 			c.State, c.Reason = Stopped, c.Fault+"; it goes on by itself once that is mended"
 		case c.State == Live && c.Ran < c.Step:
 			c.State, c.Reason = Waiting, "an input is not current"
+		case c.State == Live && outdated:
+			c.State, c.Reason = Waiting, "the labels of an input's ENUM or SET have changed"
 		}
 		if rank[c.State] > rank[r.State] {
 			r.State, r.Reason, r.Held, r.Refreshing = c.State, c.Reason, c.Fault != "", c.Reason == refreshReason

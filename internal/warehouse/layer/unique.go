@@ -81,3 +81,18 @@ func (c *cursor) rebind(bind func(keyByIndex bool) (*Bound, error)) (*Bound, err
 	}
 	return b, err
 }
+
+// lacksLabels reports whether a unit has yet to learn of new labels in an input that is being written. They bring no step.
+func (u *Unit) lacksLabels(view *progress.View, c *cursor) (bool, error) {
+	var names []tailrace.Name
+	for _, input := range u.Inputs {
+		names = append(names, input.Name)
+	}
+	_, labels, err := Details(view, names)
+	labels = slices.DeleteFunc(labels, func(x catalog.Labels) bool { return slices.Contains(c.Labels, x) })
+	if err != nil || len(labels) == 0 {
+		return false, err
+	}
+	logs, err := findLogs(view, names...)
+	return slices.ContainsFunc(labels, func(x catalog.Labels) bool { return logs[x.Table] != nil && logs[x.Table].Fed }), err
+}
