@@ -35,7 +35,7 @@ func DropSnapshot(ctx context.Context, store *progress.Store, table tailrace.Nam
 // clones reports whether the rows can stay in a clone. A user's settings or tiering could have the server change its parts.
 func (m *snapshotMaker) clones(usual *defaults) bool {
 	return usual.hasPlaces && !usual.clustered && m.rows != nil && !m.keyless() && !m.Union &&
-		m.Schema.Index("_part") < 0 && m.Schema.Index("_part_offset") < 0 && m.Schema.Index("_part_starting_offset") < 0 &&
+		!m.hidesParts() && m.Schema.Index("_part_starting_offset") < 0 &&
 		len(m.rows.Layout.Settings) == 0 && m.rows.Tiering() == rules.Tiering{} && slices.Equal(m.rows.dataFields(), m.dataFields())
 }
 

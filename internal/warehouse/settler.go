@@ -66,8 +66,7 @@ type settledTable struct {
 func (s *server) settles(st *Storage) bool {
 	final := st.Layout.Final != nil && *st.Layout.Final
 	cold := st.Layout.Tiering.Policy != "" || st.Layout.Settings["storage_policy"] != "" || st.Layout.Settings["disk"] != ""
-	hidesParts := st.Schema.Index("_part") >= 0 || st.Schema.Index("_part_offset") >= 0
-	return s.defaults.hasExactIndexes && !s.defaults.clustered && !final && !cold && !hidesParts && s.definer(st.Table) != "" && st.Table.Database != progress.Database
+	return s.defaults.hasExactIndexes && !s.defaults.clustered && !final && !cold && !st.hidesParts() && s.definer(st.Table) != "" && st.Table.Database != progress.Database
 }
 
 // follow forgets the tables whose storage has changed, and ends their settling. It comes before their tasks run, and

@@ -91,6 +91,11 @@ func (s Storage) public() *Storage {
 
 func (s *Storage) keyless() bool { return len(s.Schema.Key) == 0 }
 
+// hidesParts reports whether a source's column has the name under which the server says where a row is stored.
+func (s *Storage) hidesParts() bool {
+	return s.Schema.Index("_part") >= 0 || s.Schema.Index("_part_offset") >= 0
+}
+
 // moves reports whether an update may change where a row is sorted or partitioned.
 func (s *Storage) moves() bool {
 	return !s.Staged && (len(s.Layout.OrderBy) > 0 || s.Layout.PartitionBy != "" || s.Layout.Tiering.Column != "")
