@@ -141,6 +141,7 @@ func (r *readyRun) build() (err error) {
 // launch hands over what the checks have found, and has a function called once the run has begun.
 func (r *readyRun) launch(started func()) control.Launch {
 	return control.Launch{Survey: r.report.Survey, Started: func() {
+		slog.Info("the run has begun", "pipeline", r.conf.Name)
 		if err := r.conf.RememberLayers(r.faults()); err != nil {
 			slog.Warn("a faulty edit of a layer would stop it", "cause", err)
 		}

@@ -81,11 +81,15 @@ func (p *Pipeline) Must(args ...string) Result {
 }
 
 // Wait runs tailrace wait, which has to succeed. It gives up at once if the latest run fails meanwhile.
+//
+// It first lets that run begin. With nothing to catch up on, the command would not, and a fault or a signal that the
+// test sends next could meet the run's checks.
 func (p *Pipeline) Wait(args ...string) {
 	p.t.Helper()
 	ctx, cancel := context.WithCancel(p.t.Context())
 	defer cancel()
 	if run := p.runs.latest(); run != nil {
+		run.waitBegun()
 		go func() {
 			select {
 			case <-run.done:

@@ -2,6 +2,7 @@ package e2etest
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -19,6 +20,8 @@ type Run struct {
 	cmd  *exec.Cmd
 	log  string
 	done chan struct{}
+	// checks says that the command is run, which begins with checks.
+	checks bool
 }
 
 // Start begins tailrace run with the given flags, and does not wait for anything.
@@ -32,7 +35,7 @@ func (p *Pipeline) Spawn(args ...string) *Run {
 	p.t.Helper()
 	log, err := os.CreateTemp(p.Dir, "run*.log")
 	p.check(err)
-	r := &Run{p: p, cmd: p.Cmd(context.Background(), args...), log: log.Name(), done: make(chan struct{})}
+	r := &Run{p: p, cmd: p.Cmd(context.Background(), args...), log: log.Name(), done: make(chan struct{}), checks: args[0] == "run"}
 	r.cmd.Stdout, r.cmd.Stderr = log, log
 	p.check(r.cmd.Start())
 	go func() {
@@ -85,6 +88,17 @@ func (r *Run) WaitLog(text string) {
 			r.p.t.Fatalf("the run ended without logging %q", text)
 		}
 		return fmt.Errorf("the log lacks %q", text)
+	})
+}
+
+// waitBegun waits until a tailrace run is past its checks, or has ended.
+func (r *Run) waitBegun() {
+	r.p.t.Helper()
+	Eventually(r.p.t, func() error {
+		if log := r.Log(); r.checks && !r.Exited() && !strings.Contains(log, "the run has begun") && !strings.Contains(log, "standing by") {
+			return errors.New("the run has not begun")
+		}
+		return nil
 	})
 }
 
