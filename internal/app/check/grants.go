@@ -64,70 +64,85 @@ type grantCheck struct {
 	at string
 }
 
+// grant is a privilege on a table, a database or an engine.
+type grant struct{ privilege, on string }
+
+func (g grant) String() string { return g.privilege + " ON " + g.on }
+
 func (w *grantCheck) check(ctx context.Context, needs map[string][]string) error {
-	for _, on := range slices.Sorted(maps.Keys(needs)) {
-		missing, err := w.lacks(ctx, needs[on], on)
-		if proto.Error(chconn.Code(err)) == proto.ErrSyntaxError {
-			w.Warn("this version of ClickHouse has no CHECK GRANT, so the user's privileges were not checked")
-			return nil
-		} else if err != nil {
-			return err
-		}
-		if len(missing) > 0 {
-			w.Problem("the user lacks privileges%s; run GRANT %s ON %s TO %s", w.at, strings.Join(missing, ", "), on, w.user())
+	objects := slices.Sorted(maps.Keys(needs))
+	var needed []grant
+	for _, on := range objects {
+		for _, privilege := range needs[on] {
+			needed = append(needed, grant{privilege, on})
 		}
 	}
-	return w.checkUpkeepGrants(ctx, needs)
+	lacking, err := w.lacks(ctx, needed)
+	if proto.Error(chconn.Code(err)) == proto.ErrSyntaxError {
+		w.Warn("this version of ClickHouse has no CHECK GRANT, so the user's privileges were not checked")
+		return nil
+	} else if err != nil {
+		return err
+	}
+	missing := map[string][]string{}
+	for _, g := range lacking {
+		missing[g.on] = append(missing[g.on], g.privilege)
+	}
+	for _, on := range slices.Sorted(maps.Keys(missing)) {
+		w.Problem("the user lacks privileges%s; run GRANT %s ON %s TO %s", w.at, strings.Join(missing[on], ", "), on, w.user())
+	}
+	return w.checkUpkeepGrants(ctx, objects)
 }
 
-// checkUpkeepGrants warns of the privileges that replication can do without, given those that it needs.
-func (w *grantCheck) checkUpkeepGrants(ctx context.Context, needs map[string][]string) error {
-	var grants []string
-	wants := map[string][]string{}
-	for _, table := range slices.Concat(storage.SystemTables, []string{"data_skipping_indices", "row_policies"}) {
-		wants["system."+table] = []string{"SELECT"}
-	}
-	for on := range needs {
-		delete(wants, on)
+// checkUpkeepGrants warns of the privileges that replication can do without, given the objects that it needs.
+func (w *grantCheck) checkUpkeepGrants(ctx context.Context, objects []string) error {
+	var wanted []grant
+	for _, on := range objects {
 		if strings.HasSuffix(on, "`.*") {
-			wants[on] = []string{"OPTIMIZE"}
+			wanted = append(wanted, grant{"OPTIMIZE", on})
 		}
 	}
-	for _, on := range slices.Sorted(maps.Keys(wants)) {
-		missing, err := w.lacks(ctx, wants[on], on)
-		if err != nil {
-			return err
-		} else if len(missing) > 0 {
-			grants = append(grants, missing[0]+" ON "+on)
+	for _, table := range slices.Sorted(slices.Values(slices.Concat(storage.SystemTables, []string{"data_skipping_indices", "row_policies"}))) {
+		if on := "system." + table; !slices.Contains(objects, on) {
+			wanted = append(wanted, grant{"SELECT", on})
 		}
 	}
-	if len(grants) > 0 {
+	lacking, err := w.lacks(ctx, wanted)
+	if len(lacking) > 0 {
 		w.Warn("the user lacks privileges%s to watch and merge parts, to drop tombstones, or to see your own indexes and row policies; run GRANT %s TO %s",
-			w.at, strings.Join(grants, ", "), w.user())
+			w.at, chconn.List(lacking, grant.String), w.user())
 	}
-	return nil
+	return err
 }
 
-// lacks returns those of some privileges that the user does not have, asking once where it has them all.
-func (w *grantCheck) lacks(ctx context.Context, wanted []string, on string) ([]string, error) {
+// grantsPerQuery keeps a statement well within the server's limit on its size.
+const grantsPerQuery = 200
+
+// lacks returns those of some grants that the user does not have, asking once where it has them all.
+func (w *grantCheck) lacks(ctx context.Context, wanted []grant) ([]grant, error) {
+	if len(wanted) <= grantsPerQuery {
+		if granted, err := w.has(ctx, wanted); err != nil || granted {
+			return nil, err
+		} else if len(wanted) == 1 {
+			return wanted, nil
+		}
+	}
+	first, err := w.lacks(ctx, wanted[:len(wanted)/2])
+	if err != nil {
+		return nil, err
+	}
+	rest, err := w.lacks(ctx, wanted[len(wanted)/2:])
+	return slices.Concat(first, rest), err
+}
+
+func (w *grantCheck) has(ctx context.Context, all []grant) (granted bool, _ error) {
 	var result proto.ColUInt8
-	granted := false
 	err := w.server.Do(ctx, ch.Query{
-		Body: "CHECK GRANT " + strings.Join(wanted, ", ") + " ON " + on, Result: proto.Results{{Data: &result}},
+		Body: "CHECK GRANT " + chconn.List(all, grant.String), Result: proto.Results{{Data: &result}},
 		OnResult: func(context.Context, proto.Block) error {
 			granted = granted || slices.Contains(result, 1)
 			return nil
 		},
 	})
-	if err != nil || granted {
-		return nil, err
-	} else if len(wanted) == 1 {
-		return wanted, nil
-	}
-	first, err := w.lacks(ctx, wanted[:1], on)
-	if err != nil {
-		return nil, err
-	}
-	rest, err := w.lacks(ctx, wanted[1:], on)
-	return slices.Concat(first, rest), err
+	return granted, err
 }

@@ -81,6 +81,10 @@ func (s *Set) Has(g GTID) bool {
 
 // Covers reports whether every transaction of another set is in this one.
 func (s *Set) Covers(o *Set) bool {
+	// A reader asks after each transaction of a backlog, and walking the maps would take a quarter of its time.
+	if theirs := o.intervals[s.runFrom.uuid][s.runFrom.tag]; len(theirs) > 0 && len(s.run) > 0 && s.run[len(s.run)-1].Stop < theirs[len(theirs)-1].Stop {
+		return false
+	}
 	for _, g := range o.domains {
 		if have := s.domains[g.domain]; have.number < g.number || (have.number == g.number && have.server != g.server) {
 			return false

@@ -3,6 +3,8 @@ package binlog
 import (
 	"testing"
 
+	"github.com/google/uuid"
+
 	"github.com/tailrace-io/tailrace"
 )
 
@@ -35,6 +37,19 @@ func TestReached(t *testing.T) {
 	} {
 		if got, err := Reached(c.at, c.target); got != c.want || err != nil {
 			t.Errorf("Reached(%s, %s) = %t, %v", c.at, c.target, got, err)
+		}
+	}
+}
+
+func TestSetCoversOnceItsLastGapIsFilled(t *testing.T) {
+	set, _ := ParseSet(uuidA + ":1-2")
+	target, _ := ParseSet(uuidA + ":1-6," + uuidB + ":1")
+	a, b := uuid.MustParse(uuidA), uuid.MustParse(uuidB)
+	added := []GTID{{uuid: a, number: 3}, {uuid: b, number: 1}, {uuid: a, number: 5}, {uuid: a, number: 6}, {uuid: a, number: 4}, {uuid: b, number: 2}}
+	for i, g := range added {
+		set.Add(g)
+		if got := set.Covers(target); got != (i >= 4) {
+			t.Errorf("%s covers %s: %t", set, target, got)
 		}
 	}
 }

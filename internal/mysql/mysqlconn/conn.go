@@ -46,11 +46,11 @@ func Dial(ctx context.Context, to endpoint.Endpoint) (*Conn, error) {
 	if err != nil {
 		return nil, fmt.Errorf("connect to MySQL at %s: %w", to.Address, err)
 	}
-	unlimited := "SET max_execution_time = 0"
+	unlimited := ", max_execution_time = 0"
 	if c.MariaDB() {
-		unlimited = "SET max_statement_time = 0"
+		unlimited = ", max_statement_time = 0"
 	}
-	if err := c.Exec(ctx, session, unlimited, "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ"); err != nil {
+	if err := c.Exec(ctx, session+unlimited, "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ"); err != nil {
 		c.Close()
 		return nil, fmt.Errorf("set up a session at %s: %w", to.Address, err)
 	}

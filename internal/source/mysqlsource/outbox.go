@@ -24,8 +24,9 @@ type outbox struct {
 
 	generation, seq uint64
 	from            tailrace.Position
-	sent            time.Time
-	pace            *rate.Limiter
+	// sent is when the last batch went, and changed the last that had anything to record.
+	sent, changed time.Time
+	pace          *rate.Limiter
 	// rooms has the tables of the last batch only, so that what is reserved stays within the size of one.
 	rooms map[*table]Room
 

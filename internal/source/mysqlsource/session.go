@@ -20,6 +20,9 @@ var ErrFiles = errors.New("replay binlog files")
 // tendEvery paces what a session does beside reading the log.
 const tendEvery = 15 * time.Millisecond
 
+// alertFor is how long after a change a session keeps its pace, so that a run which has caught up ends at once.
+const alertFor = time.Second
+
 // core is what most parts of a session work on.
 type core struct {
 	*upstream
@@ -151,7 +154,7 @@ func (s *session) patience(quiet bool) time.Duration {
 	switch {
 	case s.out.pending && !quiet:
 		return 3 * time.Millisecond
-	case s.out.pending || s.copies.active || s.inbox.busy:
+	case s.out.pending || s.copies.active || s.inbox.busy || time.Since(s.out.changed) < alertFor:
 		return 15 * time.Millisecond
 	}
 	return 150 * time.Millisecond
@@ -274,6 +277,9 @@ func (s *session) flush(caughtUp bool) error {
 		memlimit.Collect()
 	}
 	o.seq, o.from, o.sent, o.caughtUp = o.seq+1, batch.To, time.Now(), caughtUp
+	if o.pending || o.tablesChanged {
+		o.changed = o.sent
+	}
 	o.pending, o.tablesChanged, o.builders, o.size, o.cascades, o.commits, o.events = false, false, nil, 0, nil, nil, nil
 	return nil
 }
