@@ -80,7 +80,9 @@ func sourceValue(kind tailrace.Kind, micros int64) int64 {
 		return micros
 	}
 	t := time.UnixMicro(micros).UTC()
-	return int64(tailrace.NewCivil(t.Year(), int(t.Month()), t.Day(), t.Hour(), t.Minute(), t.Second(), t.Nanosecond()/1000))
+	year, month, day := t.Date()
+	hour, minute, second := t.Clock()
+	return int64(tailrace.NewCivil(year, int(month), day, hour, minute, second, t.Nanosecond()/1000))
 }
 
 // encodeDates returns a date column's ticks and NULLs, the hidden column beside it, and how many of the dates readers

@@ -18,7 +18,7 @@ import (
 // more gets it, at the price of more frequent collections.
 const (
 	memoryLimit = 320 << 20
-	gcPercent   = 100
+	gcPercent   = 70
 )
 
 // Main runs the command line, and exits.
