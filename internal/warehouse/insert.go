@@ -59,7 +59,7 @@ func (in *inserter) insertPieces(ctx context.Context, table tailrace.Name, of *S
 		defer inserts.abort()
 		for from, each := 0, rows.Len()/pieces+1; from < rows.Len() && err == nil; from += each {
 			e.reset()
-			if block := encode(e, cut(rows, from, min(from+each, rows.Len())), from); block[0].Rows > 0 {
+			if block := encode(e, Cut(rows, from, min(from+each, rows.Len())), from); block[0].Rows > 0 {
 				_, err = in.dealOn(ctx, &inserts, table, of, block, chconn.AsOneBlock...)
 			}
 		}
@@ -74,24 +74,24 @@ func (in *inserter) insertPieces(ctx context.Context, table tailrace.Name, of *S
 	return in.insertDealt(ctx, table, of, encode(e, rows, 0))
 }
 
-// cut returns the rows from one index up to another. They share their memory with the others.
-func cut(rows *tailrace.Rows, from, to int) *tailrace.Rows {
+// Cut returns at least one row, from one index up to another. They share the memory of the others, and cannot grow into it.
+func Cut(rows *tailrace.Rows, from, to int) *tailrace.Rows {
 	piece := tailrace.NewRows(rows.Schema)
-	piece.Ops, piece.Versions = rows.Ops[from:to], rows.Versions[from:to]
+	piece.Ops, piece.Versions = rows.Ops[from:to:to], rows.Versions[from:to:to]
 	for i, c := range rows.Schema.Columns {
 		whole, part := &rows.Columns[i], &piece.Columns[i]
 		if len(whole.Nulls) > 0 {
-			part.Nulls = whole.Nulls[from:to]
+			part.Nulls = whole.Nulls[from:to:to]
 		}
 		if width := c.Width(); width > 0 {
-			part.Data = whole.Data[from*width : to*width]
+			part.Data = slices.Clip(whole.Data[from*width : to*width])
 			continue
 		}
 		var start uint32
 		if from > 0 {
 			start = whole.Ends[from-1]
 		}
-		part.Data, part.Ends = whole.Data[start:whole.Ends[to-1]], make([]uint32, to-from)
+		part.Data, part.Ends = slices.Clip(whole.Data[start:whole.Ends[to-1]]), make([]uint32, to-from)
 		for row := range part.Ends {
 			part.Ends[row] = whole.Ends[from+row] - start
 		}

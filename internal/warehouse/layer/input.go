@@ -68,11 +68,8 @@ func (r *reader) take(ctx context.Context, in *input, to bound) (*tailrace.Rows,
 	in.given = page.BSNs[in.at-1]
 	if in.at == page.Len() {
 		in.page = nil
-		if from == 0 {
-			return page.Rows, nil
-		}
 	}
-	return slice(page.Rows, from, in.at), nil
+	return warehouse.Cut(page.Rows, from, in.at), nil
 }
 
 // beginPage starts to read the input's next page.
