@@ -115,17 +115,12 @@ func (w *grantCheck) checkUpkeepGrants(ctx context.Context, objects []string) er
 	return err
 }
 
-// grantsPerQuery keeps a statement well within the server's limit on its size.
-const grantsPerQuery = 200
-
 // lacks returns those of some grants that the user does not have, asking once where it has them all.
 func (w *grantCheck) lacks(ctx context.Context, wanted []grant) ([]grant, error) {
-	if len(wanted) <= grantsPerQuery {
-		if granted, err := w.has(ctx, wanted); err != nil || granted {
-			return nil, err
-		} else if len(wanted) == 1 {
-			return wanted, nil
-		}
+	if granted, err := w.has(ctx, wanted); err != nil || granted {
+		return nil, err
+	} else if len(wanted) == 1 {
+		return wanted, nil
 	}
 	first, err := w.lacks(ctx, wanted[:len(wanted)/2])
 	if err != nil {
