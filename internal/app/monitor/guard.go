@@ -34,7 +34,7 @@ func guard(token string, next http.Handler) http.Handler {
 		case token == "" && !config.Loopback((&url.URL{Host: r.Host}).Hostname()):
 			refuse(w, http.StatusForbidden, "without a token, the host must be localhost or a loopback address; set http.token to use another name")
 		case token != "" && subtle.ConstantTimeCompare(got[:], want[:]) != 1:
-			if r.URL.Path != statePath || presented(r) == "" { // or else a browser would prompt at each of the page's polls
+			if r.URL.Path != statePath { // or else a browser would prompt at each of the page's polls, and hold them
 				w.Header().Set("WWW-Authenticate", `Basic realm="Tailrace: any user name, and the token as the password"`)
 			}
 			refuse(w, http.StatusUnauthorized, "send the token as Authorization: Bearer TOKEN, or as the password of any user")

@@ -263,9 +263,11 @@ func testToken(s *stage) {
 	use("old")
 	web := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		(*handler.Load()).ServeHTTP(w, r)
-		if w.Header().Get("WWW-Authenticate") != "" {
+		switch {
+		case r.URL.Path == "/page/icon.svg":
+		case w.Header().Get("WWW-Authenticate") != "":
 			prompts.Add(1)
-		} else if refusals.Load() > 0 {
+		case refusals.Load() > 0:
 			refusals.Add(1)
 		}
 	}))
@@ -274,6 +276,8 @@ func testToken(s *stage) {
 	s.expect("texts('#health')", []string{"Healthy"})
 	prompts.Store(0)
 	use("new")
+	// A browser may fetch the icon this late. Refused, it forgets the old token, so that the next poll has none.
+	s.expect("!!(new Image().src = location.origin + '/page/icon.svg')", true)
 	s.expect("texts('#health, #causes li')", []string{"Token needed", "The token has changed. Enter the new one"})
 	s.pictures("token")
 	refusals.Store(1)
