@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/tailrace-io/tailrace"
+	"github.com/tailrace-io/tailrace/internal/base/cell"
 )
 
 const microsPerDay = 24 * 3600 * 1e6
@@ -79,10 +80,7 @@ func sourceValue(kind tailrace.Kind, micros int64) int64 {
 	if kind == tailrace.Timestamp {
 		return micros
 	}
-	t := time.UnixMicro(micros).UTC()
-	year, month, day := t.Date()
-	hour, minute, second := t.Clock()
-	return int64(tailrace.NewCivil(year, int(month), day, hour, minute, second, t.Nanosecond()/1000))
+	return int64(cell.CivilOf(time.UnixMicro(micros).UTC()))
 }
 
 // encodeDates returns a date column's ticks and NULLs, the hidden column beside it, and how many of the dates readers

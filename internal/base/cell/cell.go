@@ -78,7 +78,9 @@ func hasScale(micros int64, scale int) bool {
 
 // CivilOf returns what a time's own clock shows.
 func CivilOf(t time.Time) tailrace.Civil {
-	return tailrace.NewCivil(t.Year(), int(t.Month()), t.Day(), t.Hour(), t.Minute(), t.Second(), t.Nanosecond()/1000)
+	year, month, day := t.Date()
+	hour, minute, second := t.Clock()
+	return tailrace.NewCivil(year, int(month), day, hour, minute, second, t.Nanosecond()/1000)
 }
 
 // IsExact reports whether a kind is an integer or a decimal.
