@@ -129,7 +129,7 @@ func (p *planner) beginHistory(t *Table, b *tailrace.Batch, last tailrace.EventK
 func (p *planner) revise(h *Table, schema *tailrace.Schema, r *revision) {
 	next := p.Storage(p.name, schema).aside(p.defaults)
 	next.inherit(0, h.Live, r.Table, p.logged(schema.Name))
-	next.Fitted = p.fitted(schema)
+	next.Fitted = p.fitted(p.calendar, schema)
 	if r.Table != nil {
 		next.Fitted = r.Table.Fitted
 	}

@@ -101,7 +101,7 @@ func TestHistoryFollowsChanges(t *testing.T) {
 			// The progress of this batch is lost, so it comes again.
 			recorded := a.query("SELECT max(revision) FROM tailrace.progress WHERE pipeline = 'DB' AND key = 'stream/main'")
 			replayed := a.next(rows("U-|1|11", "U+|1|12", "U-|1|12", "U+|1|13", "I|3|31"))
-			_, err := a.writer.streams["main"].writeRows(a.Context(), replayed)
+			_, err := a.writer.streams["main"].writeRows(a.Context(), replayed, nil)
 			a.must(err)
 			a.expect("SELECT max(revision) FROM tailrace.progress WHERE pipeline = 'DB' AND key = 'stream/main'", recorded)
 			a.restart()

@@ -34,44 +34,52 @@ func (in *inserter) insert(ctx context.Context, t *Table, rows *tailrace.Rows) e
 		defer release()
 		return in.insertKeyless(ctx, e, t, rows)
 	}
-	return in.insertPieces(ctx, to.Table, to, rows, func(e *encoder, piece *tailrace.Rows, _ int) []chconn.Column {
-		if !to.moves() { // or else the old image of an update is needed, as a tombstone where the row was
-			piece = withoutOldImages(piece)
-		}
-		return to.markChanges(e.block(to, piece))
-	})
+	return in.insertPieces(ctx, to.Table, to, rows, to.encodeRows)
+}
+
+// pieceEncoder returns the block for a piece of some rows, given the index of its first.
+type pieceEncoder func(e *encoder, piece *tailrace.Rows, from int) []chconn.Column
+
+// encodeRows is the [pieceEncoder] of a table with a key.
+func (s *Storage) encodeRows(e *encoder, piece *tailrace.Rows, _ int) []chconn.Column {
+	if !s.moves() { // or else the old image of an update is needed, as a tombstone where the row was
+		piece = withoutOldImages(piece)
+	}
+	return s.markChanges(e.block(s, piece))
 }
 
 // pieceBytes is about how much of a large insert is encoded and sent at a time.
 const pieceBytes = 1 << 20
 
-// insertPieces inserts some rows as one block, without ever holding that. Encode gets a piece, and the index of its first row.
-func (in *inserter) insertPieces(ctx context.Context, table tailrace.Name, of *Storage, rows *tailrace.Rows,
-	encode func(e *encoder, piece *tailrace.Rows, from int) []chconn.Column,
-) error {
-	e, release := in.encoder()
-	defer release()
-	if pieces := rows.Size() / pieceBytes; pieces > 1 {
-		var (
-			inserts dealing
-			err     error
-		)
-		defer inserts.abort()
-		for from, each := 0, rows.Len()/pieces+1; from < rows.Len() && err == nil; from += each {
-			e.reset()
-			if block := encode(e, Cut(rows, from, min(from+each, rows.Len())), from); block[0].Rows > 0 {
-				_, err = in.dealOn(ctx, &inserts, table, of, block, chconn.AsOneBlock...)
-			}
-		}
+// insertPieces inserts some rows as one block, without ever holding that.
+func (in *inserter) insertPieces(ctx context.Context, table tailrace.Name, of *Storage, rows *tailrace.Rows, encode pieceEncoder) error {
+	if rows.Size() >= 2*pieceBytes {
+		var inserts dealing
+		err := in.sendPieces(ctx, &inserts, table, of, rows, encode)
 		if err == nil {
 			err = inserts.finish()
 		}
+		inserts.abort()
 		if !chconn.MayBeViews(err) {
 			return err
 		}
-		inserts.abort()
 	}
+	e, release := in.encoder()
+	defer release()
 	return in.insertDealt(ctx, table, of, encode(e, rows, 0))
+}
+
+// sendPieces begins some inserts, and sends them rows that the server holds until they are finished.
+func (in *inserter) sendPieces(ctx context.Context, inserts *dealing, table tailrace.Name, of *Storage, rows *tailrace.Rows, encode pieceEncoder) (err error) {
+	e, release := in.encoder()
+	defer release()
+	for from, each := 0, rows.Len()/max(rows.Size()/pieceBytes, 1)+1; from < rows.Len() && err == nil; from += each {
+		e.reset()
+		if block := encode(e, Cut(rows, from, min(from+each, rows.Len())), from); block[0].Rows > 0 {
+			_, err = in.dealOn(ctx, inserts, table, of, block, chconn.AsOneBlock...)
+		}
+	}
+	return err
 }
 
 // Cut returns at least one row, from one index up to another. They share the memory of the others, and cannot grow into it.

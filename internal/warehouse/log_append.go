@@ -36,26 +36,35 @@ func (w *logWriter) newPass() *pass {
 	return &pass{number: w.generation<<32 | w.begun}
 }
 
+// logPlace is how far a changelog has been written: its last complete BSN, the version of that, and the number of records after it.
+type logPlace struct{ last, through, written uint64 }
+
 // addition is the records that one batch adds to a changelog.
 type addition struct {
-	log    *Log
-	pass   *pass
-	bucket uint32
+	log     *Log
+	segment *Segment
+	pass    *pass
+	bucket  uint32
 	// whole is the version up to which transactions are not torn.
 	whole uint64
-	// What the batch completes, and leaves open.
-	last, through, written uint64
-	failure                error
+	// It goes on from one place, and number finds the other.
+	from, to logPlace
+	failure  error
 	// What number gave the records of a member, among those of the others.
 	bsns, numbers []uint64
 	times         []byte
+}
+
+func newAddition(l *Log, g *Segment, p *pass, from logPlace) *addition {
+	return &addition{log: l, segment: g, pass: p, bucket: l.bucket(), whole: math.MaxUint64, from: from}
 }
 
 func (w *logWriter) newAddition(l *Log) *addition {
 	if w.passes[l.ID] == nil {
 		w.passes[l.ID] = w.newPass()
 	}
-	return &addition{log: l, pass: w.passes[l.ID], bucket: l.bucket(), whole: math.MaxUint64}
+	p, head := w.passes[l.ID], w.state.heads[l.ID]
+	return newAddition(l, l.Current(), p, logPlace{head.last(), head.Through, p.written})
 }
 
 // additions begins an addition for each table that has rows in a batch, or a transaction that the batch may complete.
@@ -78,7 +87,7 @@ func (w *logWriter) additions(b *tailrace.Batch) map[tailrace.Name]*addition {
 				a.whole = min(a.whole, tear.After)
 			}
 		}
-		a.number(w.state.heads[l.ID], b, nil)
+		a.number(b, nil)
 		all[l.Rows.Schema.Origin] = a
 	}
 	return all
@@ -91,18 +100,18 @@ func (l *Log) bucket() uint32 {
 }
 
 // number gives each of a table's rows its BSN, its number within that, and its commit time.
-func (a *addition) number(head *Head, b *tailrace.Batch, versions []uint64) (bsns, numbers []uint64, times []byte) {
-	a.last, a.through, a.written = head.last(), head.Through, a.pass.written
-	commits := b.Commits
+func (a *addition) number(b *tailrace.Batch, versions []uint64) (bsns, numbers []uint64, times []byte) {
+	a.to = a.from
+	at, commits := &a.to, b.Commits
 	if n := len(versions); len(commits) == 0 && !b.Partial { // a source that tells of no transactions
-		commits = []tailrace.Commit{{Version: a.through, Time: b.To.Time}}
+		commits = []tailrace.Commit{{Version: at.through, Time: b.To.Time}}
 		if n > 0 {
 			commits[0].Version = slices.Max(versions)
 		}
 	}
 	commit := func() {
-		if a.written > 0 && commits[0].Version <= a.whole {
-			a.last, a.through, a.written = a.last+1, max(a.through, commits[0].Version), 0
+		if at.written > 0 && commits[0].Version <= a.whole {
+			*at = logPlace{last: at.last + 1, through: max(at.through, commits[0].Version)}
 		}
 		commits = commits[1:]
 	}
@@ -111,16 +120,16 @@ func (a *addition) number(head *Head, b *tailrace.Batch, versions []uint64) (bsn
 		for len(commits) > 0 && commits[0].Version < version {
 			commit()
 		}
-		at := b.PartialTime
+		committed := b.PartialTime
 		if len(commits) > 0 {
-			at = commits[0].Time
+			committed = commits[0].Time
 		}
-		if at.IsZero() {
-			at = time.Now()
+		if committed.IsZero() {
+			committed = time.Now()
 		}
-		bsns, numbers = append(bsns, a.last+1), append(numbers, a.written)
-		times = binary.LittleEndian.AppendUint64(times, uint64(at.UnixMicro()))
-		a.written++
+		bsns, numbers = append(bsns, at.last+1), append(numbers, at.written)
+		times = binary.LittleEndian.AppendUint64(times, uint64(committed.UnixMicro()))
+		at.written++
 	}
 	if len(commits) > 0 {
 		commit()
@@ -131,10 +140,10 @@ func (a *addition) number(head *Head, b *tailrace.Batch, versions []uint64) (bsn
 // appendRecords inserts the records of some rows. Sent twice, they are the same records.
 func (w *logWriter) appendRecords(ctx context.Context, a *addition, to *Storage, b *tailrace.Batch, rows *tailrace.Rows) error {
 	rows = a.log.loggedRows(rows)
-	segment, of, bsns, numbers, times := a.log.Current(), to, a.bsns, a.numbers, a.times
+	segment, of, bsns, numbers, times := a.segment, to, a.bsns, a.numbers, a.times
 	if !segment.Union {
 		of = segment.Storage
-		bsns, numbers, times = a.number(w.state.heads[a.log.ID], b, rows.Versions)
+		bsns, numbers, times = a.number(b, rows.Versions)
 	}
 	if rows.Len() == 0 {
 		return nil
@@ -212,11 +221,11 @@ func (w *logWriter) completeAdditions(all map[tailrace.Name]*addition) (tasks []
 		case t.Halted || a.log.Broken != "":
 			delete(w.passes, a.log.ID)
 		default:
-			a.pass.written = a.written
+			a.pass.written = a.to.written
 			if a.whole != math.MaxUint64 {
 				delete(w.passes, a.log.ID)
 			}
-			if a.last == head.last() {
+			if a.to.last == head.last() {
 				continue
 			}
 			if t.Live.Schema.Upserts {
@@ -225,7 +234,7 @@ func (w *logWriter) completeAdditions(all map[tailrace.Name]*addition) (tasks []
 					Actions: []action{recordsToRows(a, head.last(), t.Live)},
 				})
 			}
-			head.advance(a.pass.number, a.last, a.through)
+			head.advance(a.pass.number, a.to.last, a.to.through)
 		}
 	}
 	return tasks
@@ -242,5 +251,5 @@ func recordsToRows(a *addition, after uint64, to *Storage) action {
 	}
 	return sql("INSERT INTO %s (%s, %s, %s) SELECT %s, if(%s, -1, 1), version FROM %s WHERE %s",
 		chconn.QuoteName(to.Table), strings.Join(names, ", "), SignColumn, VersionColumn,
-		strings.Join(values, ", "), retracts, chconn.QuoteName(a.log.Current().Table), where)
+		strings.Join(values, ", "), retracts, chconn.QuoteName(a.segment.Table), where)
 }

@@ -36,17 +36,8 @@ func (g *Segment) ReadColumns(ctx context.Context, shards *cluster.Cluster, head
 	if err != nil {
 		return nil, err
 	}
-	rows, numbers, more, err := narrow.readPage(ctx, shards, values, []string{"bsn", "n", "op", "version"}, fmt.Sprintf(
-		"FROM %s FINAL WHERE (bsn > %d OR bsn = %[2]d AND n >= %d) AND bsn <= %d AND %s",
-		chconn.QuoteName(g.Table), bsn, first, through, head.complete()), recordOrder, limit, oneThread)
-	if err != nil {
-		return nil, err
-	}
-	rows.Versions = numbers[3]
-	for i, op := range numbers[2] {
-		rows.Ops[i] = tailrace.Op(op)
-	}
-	return &Records{Rows: rows, BSNs: numbers[0], Numbers: numbers[1], More: more}, nil
+	records, _, err := narrow.readRecords(ctx, shards, values, head.within(bsn, first, through), limit, oneThread)
+	return records, err
 }
 
 // LastBefore returns the last published BSN before any record of at least a version, in a log whose versions rise.

@@ -94,7 +94,7 @@ func (w *logWriter) unionAdditions(all map[tailrace.Name]*addition, l *Log, b *t
 		versions[i] = r.version
 	}
 	shared := w.newAddition(l)
-	bsns, numbers, times := shared.number(w.state.heads[l.ID], b, versions)
+	bsns, numbers, times := shared.number(b, versions)
 	join := func(origin tailrace.Name) *addition {
 		if all[origin] == nil {
 			own := *shared

@@ -45,21 +45,53 @@ const recordOrder = 2
 
 // ReadRecords returns a page of up to limit records of a segment, from the one numbered first within a BSN, through another BSN.
 func (g *Segment) ReadRecords(ctx context.Context, shards *cluster.Cluster, head *Head, f RecordFilter, bsn, first, through uint64, limit int) (*Records, error) {
-	where := fmt.Sprintf("(bsn > %d OR bsn = %[1]d AND n >= %d) AND bsn <= %d AND %s AND %s", bsn, first, through, head.complete(), f.shardSQL("shard"))
+	where := head.within(bsn, first, through) + " AND " + f.shardSQL("shard")
 	if len(f.Ops) > 0 {
 		where += " AND op IN (" + chconn.List(f.Ops, func(op tailrace.Op) string { return fmt.Sprint(uint8(op)) }) + ")"
 	}
 	if f.SkipTruncates {
 		where += fmt.Sprintf(" AND cause != %d", causeTruncate)
 	}
-	rows, numbers, more, err := g.readPage(ctx, shards, g.segmentValues(), []string{"bsn", "n", "shard", "toUnixTimestamp64Micro(time)", "op", "version"},
-		fmt.Sprintf("FROM %s FINAL WHERE %s", chconn.QuoteName(g.Table), where), recordOrder, limit, "")
-	if err != nil {
-		return nil, err
+	records, extra, err := g.readRecords(ctx, shards, g.segmentValues(), where, limit, "", "shard", "toUnixTimestamp64Micro(time)")
+	if err == nil {
+		records.Shards, records.Times = extra[0], extra[1]
 	}
-	rows.Versions = numbers[5]
-	for i, op := range numbers[4] {
+	return records, err
+}
+
+// within returns the condition that a record is complete, and lies from the one numbered first within a BSN through another BSN.
+func (h *Head) within(bsn, first, through uint64) string {
+	return fmt.Sprintf("(bsn > %d OR bsn = %[1]d AND n >= %d) AND bsn <= %d AND %s", bsn, first, through, h.complete())
+}
+
+// readRecords returns a page from the storage of a segment, and the values of some further numbers.
+func (s *Storage) readRecords(ctx context.Context, shards *cluster.Cluster, values []string, where string, limit int, settings string, extra ...string) (
+	*Records, [][]uint64, error,
+) {
+	read := func(final string) (*tailrace.Rows, [][]uint64, bool, error) {
+		return s.readPage(ctx, shards, values, append([]string{"bsn", "n", "op", "version"}, extra...),
+			"FROM "+chconn.QuoteName(s.Table)+final+" WHERE "+where, recordOrder, limit, settings)
+	}
+	rows, numbers, more, err := read("") // FINAL costs a third more, and is needed only after an insert was sent twice
+	if err == nil && repeats(numbers[0], numbers[1]) {
+		rows, numbers, more, err = read(" FINAL")
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	rows.Versions = numbers[3]
+	for i, op := range numbers[2] {
 		rows.Ops[i] = tailrace.Op(op)
 	}
-	return &Records{Rows: rows, BSNs: numbers[0], Numbers: numbers[1], Shards: numbers[2], Times: numbers[3], More: more}, nil
+	return &Records{Rows: rows, BSNs: numbers[0], Numbers: numbers[1], More: more}, numbers[4:], nil
+}
+
+// repeats reports whether any record, of some that are in order, is there twice.
+func repeats(bsns, numbers []uint64) bool {
+	for i := 1; i < len(bsns); i++ {
+		if numbers[i] == numbers[i-1] && bsns[i] == bsns[i-1] {
+			return true
+		}
+	}
+	return false
 }

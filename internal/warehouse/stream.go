@@ -24,6 +24,10 @@ type stream struct {
 	sink      *Sink
 	gate      sequence.Gate
 	abandoned bool
+	// behind gives the outcome of a batch that is being written in the background, which alone may touch the parts
+	// below. It is nil where there is none. ahead is the forecast for the batch after that.
+	behind chan error
+	ahead  map[tailrace.Name]forecast
 
 	state     *streamState
 	objects   *objects
@@ -74,7 +78,45 @@ func (s *stream) close() {
 	}
 }
 
-func (s *stream) write(ctx context.Context, b *tailrace.Batch) error {
+// start writes a batch, but returns early from one that has had a head start.
+func (s *stream) start(ctx context.Context, b *tailrace.Batch) error {
+	starts := headStarts{}
+	s.startEarly(ctx, b, starts, func(origin tailrace.Name) forecast { return s.ahead[origin] })
+	if err := s.flush(); err != nil {
+		starts.abort()
+		return err
+	}
+	s.confirm(starts)
+	s.startEarly(ctx, b, starts, s.forecastOf)
+	s.ahead = starts.after()
+	if len(s.ahead) == 0 {
+		return s.write(ctx, b, starts)
+	}
+	behind := make(chan error, 1)
+	s.behind = behind
+	go func() { behind <- s.write(ctx, b, starts) }()
+	return nil
+}
+
+// unlessGivenUp returns the error of a batch, unless the run is stopping. The stream then ignores all later ones.
+func (s *stream) unlessGivenUp(err error) error {
+	if errors.Is(err, errGivenUp) {
+		s.abandoned = true
+		return nil
+	}
+	return err
+}
+
+// flush waits for the batch that is being written in the background, if there is one.
+func (s *stream) flush() (err error) {
+	if s.behind != nil {
+		err, s.behind, s.ahead = <-s.behind, nil, nil
+	}
+	return err
+}
+
+func (s *stream) write(ctx context.Context, b *tailrace.Batch, starts headStarts) error {
+	defer starts.abort()
 	if s.state.recorded == nil {
 		if err := s.open(ctx, b); err != nil {
 			return err
@@ -86,7 +128,7 @@ func (s *stream) write(ctx context.Context, b *tailrace.Batch) error {
 	if err := s.fitDates(ctx, b); err != nil {
 		return err
 	}
-	tasks, err := s.writeRows(ctx, b)
+	tasks, err := s.writeRows(ctx, b, starts)
 	if err != nil {
 		return err
 	}
@@ -123,7 +165,7 @@ func (s *stream) write(ctx context.Context, b *tailrace.Batch) error {
 }
 
 // writeRows stores a batch's changes, with those that cascade from them, and returns the tasks that they call for.
-func (s *stream) writeRows(ctx context.Context, b *tailrace.Batch) (tasks []task, _ error) {
+func (s *stream) writeRows(ctx context.Context, b *tailrace.Batch, starts headStarts) (tasks []task, _ error) {
 	b, err := s.withOmitted(ctx, b)
 	if err != nil {
 		return nil, err
@@ -141,7 +183,7 @@ func (s *stream) writeRows(ctx context.Context, b *tailrace.Batch) (tasks []task
 			return nil, err
 		}
 		additions := s.logWriter.additions(part)
-		if err := s.insertAll(ctx, part, additions); err != nil {
+		if err := s.insertAll(ctx, part, additions, starts); err != nil {
 			return nil, err
 		}
 		tasks, b = append(tasks, s.logWriter.completeAdditions(additions)...), rest
@@ -207,7 +249,7 @@ func (s *stream) open(ctx context.Context, first *tailrace.Batch) error {
 }
 
 // insertAll writes the rows of each table.
-func (s *stream) insertAll(ctx context.Context, b *tailrace.Batch, additions map[tailrace.Name]*addition) error {
+func (s *stream) insertAll(ctx context.Context, b *tailrace.Batch, additions map[tailrace.Name]*addition, starts headStarts) error {
 	all := b.Rows
 	done, failures := make([]bool, len(all)), make([]error, len(all))
 	err := s.retry(ctx, func() error {
@@ -219,7 +261,10 @@ func (s *stream) insertAll(ctx context.Context, b *tailrace.Batch, additions map
 		for i, rows := range all {
 			if t := s.state.tables[rows.Schema.Origin]; !done[i] && t.target() != nil && rows.Len() > 0 {
 				group.Go(func() error {
-					err := s.apply(ctx, t, additions[t.Origin], b, rows)
+					stored, err := starts[t.Origin].finish(additions[t.Origin])
+					if !stored && err == nil {
+						err = s.apply(ctx, t, additions[t.Origin], b, rows)
+					}
 					if err != nil && !permanent(err) {
 						return fmt.Errorf("write %s: %w", rows.Schema.Name, err)
 					}

@@ -74,7 +74,7 @@ func (p *planner) startDates(s, replaced *Storage, e tailrace.Event) {
 	}
 	s.inherit(except, replaced, p.logged(s.Schema.Name))
 	if e.Kind == tailrace.Create {
-		s.Fitted = p.fitted(s.Schema)
+		s.Fitted = p.fitted(p.calendar, s.Schema)
 	}
 }
 
@@ -181,9 +181,9 @@ func (c *Calendar) admitAltered(before, after *Storage, sources []tailrace.Colum
 	return nil
 }
 
-// fitted returns the Fitted of a table that has no stand-ins under the present server and options.
-func (p *planner) fitted(schema *tailrace.Schema) string {
-	return progress.Digest(p.calendar, p.layoutOf(schema).ClampDates)
+// fitted returns the Fitted of a table that has no stand-ins under a server's calendar and the present options.
+func (s *Sink) fitted(c *Calendar, schema *tailrace.Schema) string {
+	return progress.Digest(c, s.layoutOf(schema).ClampDates)
 }
 
 // admitCascaded widens a table for the dates that a batch's cascades may give it.
@@ -270,7 +270,7 @@ func (p *planner) fitCopy(ctx context.Context, t *Table, e tailrace.Event, earli
 // the table.
 func (p *planner) fit(ctx context.Context, t *Table, admit func(*Storage) error) (err error) {
 	after, found := *t.target(), standIns{}
-	after.Fitted, after.Layout.ClampDates = p.fitted(after.Schema), p.layoutOf(after.Schema).ClampDates
+	after.Fitted, after.Layout.ClampDates = p.fitted(p.calendar, after.Schema), p.layoutOf(after.Schema).ClampDates
 	due := t.target().Fitted != after.Fitted
 	if due {
 		err = p.retry(ctx, func() (err error) {

@@ -44,20 +44,34 @@ func newWriter(sink *Sink, store *progress.Store) *Writer {
 
 // Close ends the writer.
 func (w *Writer) Close() error {
+	err := w.Flush()
 	for _, s := range w.streams {
 		s.close()
 	}
 	w.copies.close()
 	w.store.Close()
-	return nil
+	return err
 }
 
 // Write applies a batch and records it. It waits out a warehouse that is down or refusing.
 func (w *Writer) Write(ctx context.Context, b *tailrace.Batch) error {
+	if err := w.Start(ctx, b); err != nil {
+		return err
+	}
+	return w.Flush()
+}
+
+// Start is [Writer.Write], but may return before a large batch is recorded. The next call then gives its error.
+func (w *Writer) Start(ctx context.Context, b *tailrace.Batch) error {
+	s := w.streams[b.Stream]
+	if b.Copy != nil || s == nil || s.generation != b.Generation || s.behind == nil {
+		if err := w.Flush(); err != nil {
+			return err
+		}
+	}
 	if b.Copy != nil {
 		return w.copies.write(ctx, b)
 	}
-	s := w.streams[b.Stream]
 	if s == nil || s.generation < b.Generation {
 		s.close()
 		s = newStream(w, b.Stream, b.Generation)
@@ -73,10 +87,13 @@ func (w *Writer) Write(ctx context.Context, b *tailrace.Batch) error {
 	if !admitted {
 		return nil
 	}
-	err = s.write(ctx, b)
-	s.abandoned = errors.Is(err, errGivenUp)
-	if s.abandoned {
-		return nil
+	return s.unlessGivenUp(s.start(ctx, b))
+}
+
+// Flush waits until every batch that was started is recorded.
+func (w *Writer) Flush() (err error) {
+	for _, s := range w.streams {
+		err = errors.Join(err, s.unlessGivenUp(s.flush()))
 	}
 	return err
 }

@@ -7,8 +7,10 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"maps"
 	"reflect"
 	"runtime/debug"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -113,8 +115,8 @@ func (b *branch) fill(emit func(*tailrace.Batch)) error {
 			return err
 		}
 		if batch == nil {
-			if wait == busyWait {
-				return nil
+			if err := b.flush(); err != nil || wait == busyWait {
+				return err
 			}
 			continue
 		}
@@ -127,6 +129,16 @@ func (b *branch) fill(emit func(*tailrace.Batch)) error {
 		wait, length = busyWait, busyBundle
 	}
 	return nil
+}
+
+func (b *branch) flush() (err error) {
+	b.job.mu.Lock()
+	outlets := slices.Collect(maps.Values(b.outlets))
+	b.job.mu.Unlock()
+	for _, o := range outlets {
+		err = errors.Join(err, o.flush())
+	}
+	return err
 }
 
 // settle closes the branch that this one replaces, and calls off the wait for the runner.

@@ -1,7 +1,7 @@
 // Package pump gives a Beam face to engines that know nothing of Beam.
 //
 // [Read] drives a [Source] and [Write] a [Sink]. With only stateless transforms between them they fuse into one stage,
-// a branch, so Next is called only when the batch before has been written, and a batch passes between them without
+// a branch, so Next is called only when the Sink has taken the batch before, and a batch passes between them without
 // being encoded. A Flatten or a shuffle ends the stage, and with it order and back-pressure.
 //
 // Runners make and drop DoFn instances as they please, so the Source and the Sink live in the [Job] instead. When any
@@ -37,6 +37,15 @@ type Sink interface {
 	// which may be before Close, so nothing that must last can be left for Close to do.
 	Write(ctx context.Context, b *tailrace.Batch) error
 	Close() error
+}
+
+// overlapper is a Sink that can go on with one batch while it is given the next. It does so only within a branch, which
+// flushes it whenever its Source has nothing to give, and closes it at the Source's end.
+type overlapper interface {
+	// Start is Write, but may return early. The next call, or Close, then gives the batch's error.
+	Start(ctx context.Context, b *tailrace.Batch) error
+	// Flush waits until every batch has been written.
+	Flush() error
 }
 
 var (

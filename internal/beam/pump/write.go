@@ -83,7 +83,23 @@ func (o *outlet) write(b *tailrace.Batch) error {
 		}
 		o.sink = sink
 	}
-	err := o.sink.Write(o.owner, b)
+	if sink, overlaps := o.sink.(overlapper); overlaps && o.branch != nil {
+		return o.closeAfter(sink.Start(o.owner, b))
+	}
+	return o.closeAfter(o.sink.Write(o.owner, b))
+}
+
+func (o *outlet) flush() error {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if sink, overlaps := o.sink.(overlapper); overlaps {
+		return o.closeAfter(sink.Flush())
+	}
+	return nil
+}
+
+// closeAfter closes a Sink that has failed, and returns its error.
+func (o *outlet) closeAfter(err error) error {
 	if err != nil {
 		logCloseError(o.end, o.closeLocked())
 	}

@@ -41,8 +41,8 @@ type Loop struct {
 	backoff   retry.Backoff
 	notBefore time.Time
 	halted    bool
-	// partial says that the last batch ended within a transaction.
-	partial bool
+	// partial says that the last batch ended within a transaction, and gave that the last call returned it.
+	partial, gave bool
 }
 
 // NewLoop returns a loop. The store stays the caller's.
@@ -55,7 +55,11 @@ func (l *Loop) Next(ctx context.Context, wait time.Duration) (*tailrace.Batch, e
 	l.store.Poll(ctx, PollEvery)
 	pause := time.Until(l.notBefore)
 	resting := !l.partial && l.store.Cached().Paused(l.feed.Stream)
+	gave := l.gave
+	l.gave = false
 	switch {
+	case gave && (resting || l.store.Stopping() && !l.feed.Drains): // a sink finishes its batch once there is no other
+		return nil, nil
 	case l.store.Stopping() && (!l.feed.Drains || l.halted || resting || pause > 0):
 		return nil, l.finish(ctx)
 	case resting:
@@ -72,7 +76,7 @@ func (l *Loop) Next(ctx context.Context, wait time.Duration) (*tailrace.Batch, e
 	if err != nil {
 		return nil, l.failed(ctx, err)
 	} else if batch != nil {
-		l.partial = batch.Partial
+		l.partial, l.gave = batch.Partial, true
 	}
 	return batch, nil
 }

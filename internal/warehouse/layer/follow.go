@@ -36,7 +36,9 @@ func (r *reader) follow(ctx context.Context) (idle bool, _ error) {
 		return false, err
 	}
 	if r.running == nil && r.out == nil {
-		if err := r.commit(); err != nil {
+		unrecorded, err := r.commit()
+		r.yielded = unrecorded && !r.yielded
+		if err != nil || r.yielded {
 			return false, err
 		}
 	}

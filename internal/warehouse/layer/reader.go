@@ -98,6 +98,8 @@ type reader struct {
 	// that is not Partial would complete.
 	out  *tailrace.Batch
 	open bool
+	// yielded says that it has just given no batch, so that the sink finishes the last one.
+	yielded bool
 	// passed is when a unit that is not live last passed over steps, and held since when a live one has been doing so.
 	passed, held time.Time
 	// idled is when it last found nothing to do, unless it has had something since.
@@ -124,7 +126,7 @@ func (r *reader) Close() {
 	r.abandon()
 	if r.inputs != nil && r.running == nil {
 		r.state.committed = time.Time{}
-		_ = r.commit() // or else the next reader rolls it forward
+		_, _ = r.commit() // or else the next reader rolls it forward
 	}
 	r.state.close(r.log)
 }

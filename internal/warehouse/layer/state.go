@@ -118,24 +118,24 @@ func (s *state) drain(maxBytes int) (*tailrace.Rows, bool, error) {
 	return rows, more, broken(err)
 }
 
-// commit stamps the state, which is between steps, if the sink has recorded that it got there.
-func (r *reader) commit() error {
+// commit stamps the state, which is between steps, if the sink has recorded that it got there. It reports whether only that is lacking.
+func (r *reader) commit() (unrecorded bool, _ error) {
 	s, c := &r.state, &r.cursor
 	if c.Fault != "" || time.Since(s.committed) < commitEvery {
-		return nil
+		return false, nil
 	}
 	recorded, err := recall(r.store.Cached(), r.Stream())
 	if err != nil || recorded.Build != c.Build || recorded.Ran != c.Ran {
-		return err
+		return true, err
 	}
 	if err := s.machine.Commit(progress.Encode(stamp{c.Build, c.Ran, c.Logs})); err != nil {
-		return broken(err)
+		return false, broken(err)
 	}
 	s.committed = time.Now()
 	if c.Ran != s.measuredAt || time.Since(s.measured) > measureEvery {
 		c.Bytes, s.measuredAt, s.measured = s.machine.Size(), c.Ran, time.Now()
 	}
-	return nil
+	return false, nil
 }
 
 // restore opens the state, and rolls it forward to the cursor.
