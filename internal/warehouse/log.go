@@ -82,6 +82,14 @@ func (h *Head) last() uint64 {
 	return h.Lasts[len(h.Lasts)-1]
 }
 
+// lastOf returns the last complete BSN of a pass, or 0.
+func (h *Head) lastOf(pass uint64) uint64 {
+	if i := slices.Index(h.Passes, pass); i >= 0 {
+		return h.Lasts[i]
+	}
+	return 0
+}
+
 func (h *Head) advance(pass, bsn, version uint64) {
 	if n := len(h.Passes); n == 0 || h.Passes[n-1] != pass {
 		h.Passes, h.Lasts = append(h.Passes, pass), append(h.Lasts, 0)

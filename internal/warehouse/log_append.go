@@ -148,7 +148,7 @@ func (w *logWriter) appendRecords(ctx context.Context, a *addition, to *Storage,
 	if rows.Len() == 0 {
 		return nil
 	}
-	return w.inserter.insertPieces(ctx, segment.Table, of, rows, func(e *encoder, piece *tailrace.Rows, from int) []chconn.Column {
+	err := w.inserter.insertPieces(ctx, segment.Table, of, rows, func(e *encoder, piece *tailrace.Rows, from int) []chconn.Column {
 		n := piece.Len()
 		return append(e.records(segment, to, piece),
 			chconn.Numbers("bsn", bsns[from:][:n]...), chconn.Numbers("n", numbers[from:][:n]...),
@@ -156,6 +156,10 @@ func (w *logWriter) appendRecords(ctx context.Context, a *addition, to *Storage,
 			chconn.Column{Name: "pass", Type: "UInt64", Rows: n, Data: bytes.Repeat(binary.LittleEndian.AppendUint64(nil, a.pass.number), n)},
 			chconn.Column{Name: "bucket", Type: "UInt32", Rows: n, Data: bytes.Repeat(binary.LittleEndian.AppendUint32(nil, a.bucket), n)})
 	})
+	if err == nil {
+		recentOf(w.store).keep(a, rows, bsns, numbers, times)
+	}
+	return err
 }
 
 // records returns the columns of a segment that come from a table's rows.

@@ -9,6 +9,7 @@ import (
 	"github.com/tailrace-io/tailrace"
 	"github.com/tailrace-io/tailrace/internal/clickhouse/chconn"
 	"github.com/tailrace-io/tailrace/internal/clickhouse/cluster"
+	"github.com/tailrace-io/tailrace/internal/state/progress"
 )
 
 // narrowed returns a storage with only the columns of a schema, and their part of all, which names the fields of s.
@@ -31,12 +32,15 @@ func (s *Storage) narrowed(to *tailrace.Schema, all []string) (_ *Storage, value
 var ErrNoColumn = errors.New("did not always have the column")
 
 // ReadColumns is [Segment.ReadRecords] for the columns of a schema, with no filter, and without shards and times.
-func (g *Segment) ReadColumns(ctx context.Context, shards *cluster.Cluster, head *Head, only *tailrace.Schema, bsn, first, through uint64, limit int) (*Records, error) {
+func (g *Segment) ReadColumns(ctx context.Context, store *progress.Store, head *Head, only *tailrace.Schema, span RecordRange, limit int) (*Records, error) {
 	narrow, values, err := g.narrowed(only, g.segmentValues())
 	if err != nil {
 		return nil, err
 	}
-	records, _, err := narrow.readRecords(ctx, shards, values, head.within(bsn, first, through), limit, oneThread)
+	if records := recentOf(store).page(g, head, only, span, limit); records != nil {
+		return records, nil
+	}
+	records, _, err := narrow.readRecords(ctx, store.Cluster, values, head.within(span), limit, oneThread)
 	return records, err
 }
 

@@ -7,6 +7,7 @@ import (
 	"github.com/tailrace-io/tailrace"
 	"github.com/tailrace-io/tailrace/internal/clickhouse/chconn"
 	"github.com/tailrace-io/tailrace/internal/clickhouse/cluster"
+	"github.com/tailrace-io/tailrace/internal/state/progress"
 )
 
 // RecordFilter selects some of a changelog's records. An empty list selects all.
@@ -33,7 +34,9 @@ func (f RecordFilter) shardSQL(shard string) string {
 // Records are some records of a changelog, in order. Each list has an entry for each of the rows.
 type Records struct {
 	*tailrace.Rows
-	BSNs, Numbers, Shards []uint64
+	BSNs, Numbers []uint64
+	// Shards is nil where the records come from a writer in the same run.
+	Shards []uint64
 	// Times are commit times, in microseconds.
 	Times []uint64
 	// More says that the page was full, so that records may have been left out.
@@ -43,25 +46,33 @@ type Records struct {
 // recordOrder is how many of their numbers put records in order: the BSN, and the number within that.
 const recordOrder = 2
 
-// ReadRecords returns a page of up to limit records of a segment, from the one numbered first within a BSN, through another BSN.
-func (g *Segment) ReadRecords(ctx context.Context, shards *cluster.Cluster, head *Head, f RecordFilter, bsn, first, through uint64, limit int) (*Records, error) {
-	where := head.within(bsn, first, through) + " AND " + f.shardSQL("shard")
+// RecordRange is the records from the one numbered First within a BSN, through another BSN.
+type RecordRange struct{ BSN, First, Through uint64 }
+
+// ReadRecords returns a page of up to limit records of a segment.
+func (g *Segment) ReadRecords(ctx context.Context, store *progress.Store, head *Head, f RecordFilter, span RecordRange, limit int) (*Records, error) {
+	if len(f.Shards)+len(f.Ops) == 0 && f.Branches <= 1 {
+		if records := recentOf(store).page(g, head, g.Schema, span, limit); records != nil {
+			return records, nil
+		}
+	}
+	where := head.within(span) + " AND " + f.shardSQL("shard")
 	if len(f.Ops) > 0 {
 		where += " AND op IN (" + chconn.List(f.Ops, func(op tailrace.Op) string { return fmt.Sprint(uint8(op)) }) + ")"
 	}
 	if f.SkipTruncates {
 		where += fmt.Sprintf(" AND cause != %d", causeTruncate)
 	}
-	records, extra, err := g.readRecords(ctx, shards, g.segmentValues(), where, limit, "", "shard", "toUnixTimestamp64Micro(time)")
+	records, extra, err := g.readRecords(ctx, store.Cluster, g.segmentValues(), where, limit, "", "shard", "toUnixTimestamp64Micro(time)")
 	if err == nil {
 		records.Shards, records.Times = extra[0], extra[1]
 	}
 	return records, err
 }
 
-// within returns the condition that a record is complete, and lies from the one numbered first within a BSN through another BSN.
-func (h *Head) within(bsn, first, through uint64) string {
-	return fmt.Sprintf("(bsn > %d OR bsn = %[1]d AND n >= %d) AND bsn <= %d AND %s", bsn, first, through, h.complete())
+// within returns the condition that a record is complete, and lies in a range.
+func (h *Head) within(s RecordRange) string {
+	return fmt.Sprintf("(bsn > %d OR bsn = %[1]d AND n >= %d) AND bsn <= %d AND %s", s.BSN, s.First, s.Through, h.complete())
 }
 
 // readRecords returns a page from the storage of a segment, and the values of some further numbers.

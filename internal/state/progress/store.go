@@ -14,6 +14,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"regexp"
 	"sync"
 	"sync/atomic"
@@ -115,6 +116,7 @@ type Store struct {
 	// mayGrow and mayReset say which changes of the cluster are no error.
 	mayGrow, mayReset atomic.Bool
 	lease             leaseHolder
+	shared            sync.Map
 
 	refreshing chan struct{}
 	mu         sync.Mutex
@@ -194,6 +196,16 @@ func (s *Store) Close() {
 		s.lease.stop()
 		s.backend.close()
 	}
+}
+
+// Shared returns the one T that the branches of a process have with a store. It can only spare them work, since others may
+// run elsewhere.
+func Shared[T any](s *Store, create func() T) T {
+	value, found := s.shared.Load(reflect.TypeFor[T]())
+	if !found {
+		value, _ = s.shared.LoadOrStore(reflect.TypeFor[T](), create())
+	}
+	return value.(T)
 }
 
 // Put writes records, all or none. One with no value removes its key.

@@ -64,7 +64,7 @@ func (r *Reader) page(ctx context.Context, entry Entry, g *warehouse.Segment, th
 	if r.open != nil {
 		open, through = *r.open, place.BSN+1
 	}
-	records, err := g.ReadRecords(ctx, r.store.Cluster, entry.Head, r.Filter, place.BSN+1, open.next, through, limit)
+	records, err := g.ReadRecords(ctx, r.store, entry.Head, r.Filter, warehouse.RecordRange{BSN: place.BSN + 1, First: open.next, Through: through}, limit)
 	if err == nil {
 		err = r.stillKept(ctx, entry, place.BSN)
 	}

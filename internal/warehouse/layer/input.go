@@ -88,7 +88,7 @@ func (r *reader) beginPage(ctx context.Context, in *input) {
 			read <- readPage{err: rebuildFor("the changelog of %s has lost records", log.Name)}
 			return
 		}
-		page, err := log.Segments[at].ReadColumns(ctx, r.store.Cluster, log.Head, in.schema, in.next, in.first, through, in.limit)
+		page, err := log.Segments[at].ReadColumns(ctx, r.store, log.Head, in.schema, warehouse.RecordRange{BSN: in.next, First: in.first, Through: through}, in.limit)
 		read <- readPage{page, through, err}
 	}(*in)
 }
