@@ -16,7 +16,8 @@ import (
 //
 // A head start cannot look at the stream's state, which is then the earlier batch's. It goes by a forecast instead, and is
 // used only if that has come true. Otherwise its inserts are given up, and its records are those of a pass that was
-// broken off. Only a table whose earlier records are all stored has a forecast, so the records never have a hole.
+// broken off. Those take the table back to its published state, and so must be true to it. Hence a table has a forecast
+// only if its earlier records are all stored, and none of its rows is in doubt.
 
 // forecast is what a batch will find of a table, as far as that decides its inserts.
 type forecast struct {
@@ -47,7 +48,8 @@ func mayStartEarly(b *tailrace.Batch) bool {
 // forecastOf returns how a table stands now. It is empty where the table's inserts depend on what the warehouse holds.
 func (s *stream) forecastOf(origin tailrace.Name) forecast {
 	t := s.state.tables[origin]
-	if !t.settled() || t.Live.keyless() || t.Live.Schema.Upserts || t.Live.Member != "" || t.Live.Fitted != s.sink.fitted(s.calendar, t.Live.Schema) {
+	if !t.settled() || t.doubted() || t.Live.keyless() || t.Live.Schema.Upserts || t.Live.Member != "" ||
+		t.Live.Fitted != s.sink.fitted(s.calendar, t.Live.Schema) {
 		return forecast{}
 	}
 	l := s.state.logOf(t)

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/tailrace-io/tailrace"
+	"github.com/tailrace-io/tailrace/internal/state/progress"
 )
 
 // backlog feeds a logged table with batches that are large enough for a head start.
@@ -114,4 +115,17 @@ func TestHeadStartEndsWithARefusalOfTheBatchBefore(t *testing.T) {
 	}
 	r.expect(backlogDays, "2020-01-01|300")
 	r.expect(backlogRecords, "1|300|299")
+}
+
+func TestTableInDoubtHasNoHeadStart(t *testing.T) {
+	t.Parallel()
+	r := newBacklog(t)
+	r.must(r.writer.Write(r.Context(), r.next("", "2020-01-01")))
+	repair := progress.Request{Kind: progress.Repair, Origin: r.table.Origin}.Record("main")
+	r.must(r.writer.store.Put(r.Context(), repair))
+	r.writer.streams["main"].state.tables[r.table.Origin].Doubts = []string{repair.Key}
+	r.must(r.writer.Write(r.Context(), r.next("", "2020-01-02"))) // the source no longer has the rows
+	if got := strings.Count(r.asOf(r.table.Name, 1), "|2020-01-01|"); got != backlogRows {
+		t.Errorf("as of BSN 1 there are %d rows", got)
+	}
 }
