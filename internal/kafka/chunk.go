@@ -40,17 +40,25 @@ type Outgoing struct {
 // Size returns about the bytes that it takes before compression.
 func (m *Outgoing) Size() int { return len(m.Key) + len(m.Value) + len(m.Exact) + 64 }
 
-// Pack makes a chunk of the first messages, as many as a limit allows, and returns their number. It has no producer yet.
-func Pack(messages []Outgoing, limit int, compression kafkago.Compression) (chunk []byte, n int, _ error) {
-	records, _ := scratch.Get().(*[]byte)
-	defer scratch.Put(records)
-	*records = (*records)[:0]
+// Fit returns how many of some messages go into a chunk of about limit bytes before compression, and at least one.
+func Fit(messages []Outgoing, limit int) (n int) {
 	for size := 0; n < len(messages); n++ {
 		size += messages[n].Size()
 		if size > limit && n > 0 {
 			break
 		}
-		*records = appendRecord(*records, n, &messages[n])
+	}
+	return n
+}
+
+// Pack makes a chunk of some messages. It has no producer yet.
+func Pack(messages []Outgoing, compression kafkago.Compression) ([]byte, error) {
+	records, _ := scratch.Get().(*[]byte)
+	defer scratch.Put(records)
+	*records = (*records)[:0]
+	n := len(messages)
+	for i := range messages {
+		*records = appendRecord(*records, i, &messages[i])
 	}
 	be, now := binary.BigEndian, uint64(time.Now().UnixMilli())
 	head := be.AppendUint16(make([]byte, attributesAt, recordsAt+len(*records)/2), uint16(compression))
@@ -62,15 +70,15 @@ func Pack(messages []Outgoing, limit int, compression kafkago.Compression) (chun
 		codec := compression.Codec().NewWriter(buffer)
 		_, err := codec.Write(*records)
 		if err = errors.Join(err, codec.Close()); err != nil {
-			return nil, 0, err
+			return nil, err
 		}
 	}
-	chunk = buffer.Bytes()
+	chunk := buffer.Bytes()
 	be.PutUint32(chunk, uint32(len(chunk)-4))
 	be.PutUint32(chunk[batchLengthAt:], uint32(len(chunk)-batchLengthAt-4))
 	be.PutUint32(chunk[magicAt-4:], ^uint32(0)) // no leader's epoch
 	chunk[magicAt] = 2
-	return chunk, n, nil
+	return chunk, nil
 }
 
 // Seal gives a chunk its producer, its place among that one's messages to a partition, and its checksum.

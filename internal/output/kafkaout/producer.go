@@ -59,6 +59,8 @@ type producer struct {
 	queued int
 	// limit is the size of a request, which has at least one chunk.
 	limit int
+	// packers has the goroutines that read queued messages.
+	packers sync.WaitGroup
 }
 
 type partitionKey struct {
@@ -70,15 +72,16 @@ type partitionKey struct {
 // those bytes are sent again, until the broker has answered.
 type queue struct {
 	partitionKey
+	// messages keeps those that are done with until all are, since others are being packed.
 	messages []kafka.Outgoing
+	done     int
 	sequence int32
 	limit    int
 	chunk    []byte
 	n        int
 	err      error
-	// ahead, where it is set, has the aheadN messages after those of the chunk.
-	ahead  []byte
-	aheadN int
+	// ahead has the chunks that follow, which are packed side by side.
+	ahead []*packing
 }
 
 func (p *producer) queue(to partitionKey) *queue {
@@ -92,12 +95,17 @@ func (p *producer) add(q *queue, m kafka.Outgoing) {
 	q.messages, p.queued = append(q.messages, m), p.queued+m.Size()
 }
 
+func (q *queue) waiting() []kafka.Outgoing { return q.messages[q.done:] }
+
 // remove takes the messages of a queue's chunk off it.
 func (p *producer) remove(q *queue) {
 	for i := range q.n {
-		p.queued -= q.messages[i].Size()
+		p.queued -= q.waiting()[i].Size()
 	}
-	q.messages, q.chunk = slices.Delete(q.messages, 0, q.n), nil
+	q.done, q.chunk = q.done+q.n, nil
+	if len(q.waiting()) == 0 {
+		q.messages, q.done = slices.Delete(q.messages, 0, q.done), 0
+	}
 }
 
 // begin starts a new epoch, under which every partition counts from 0. With no store to record it in, that takes a new ID.
@@ -150,6 +158,7 @@ func (p *producer) newID(ctx context.Context, cluster string) (identity, error) 
 
 // flush returns nil once every message has been acknowledged by all in-sync replicas.
 func (p *producer) flush(ctx context.Context) error {
+	defer p.packers.Wait()
 	for p.queued > 0 {
 		cluster, err := p.client.Cluster(ctx)
 		if err == nil && p.as == nil {
@@ -190,15 +199,13 @@ func (p *producer) flush(ctx context.Context) error {
 func (p *producer) send(ctx context.Context, queues []*queue) {
 	var err error
 	for _, q := range queues {
+		p.packAhead(q)
+	}
+	for _, q := range queues {
 		if q.chunk == nil && err == nil {
 			err = p.seal(q)
 		}
 	}
-	var packing sync.WaitGroup
-	if err == nil {
-		packing.Go(func() { p.packAhead(queues) })
-	}
-	defer packing.Wait()
 	for rest := queues; len(rest) > 0; {
 		n := 1
 		for size := len(rest[0].chunk) + framing; n < len(rest) && size+len(rest[n].chunk)+framing <= p.limit; n++ {
@@ -286,11 +293,11 @@ func (p *producer) settle(q *queue) error {
 			q.limit = max(q.limit/2, 1)
 			return nil
 		}
-		remedy := fmt.Sprintf("it takes %d bytes before compression: raise the topic's max.message.bytes", q.messages[0].Size())
+		remedy := fmt.Sprintf("it takes %d bytes before compression: raise the topic's max.message.bytes", q.waiting()[0].Size())
 		if code == kafkago.InvalidRecord {
 			remedy = "change the topic's settings, or give the table a key if the topic is compacted"
 		}
-		*q.messages[0].Refusal = fmt.Errorf("topic %s refuses it: %w; %s", q.topic, q.err, remedy)
+		*q.waiting()[0].Refusal = fmt.Errorf("topic %s refuses it: %w; %s", q.topic, q.err, remedy)
 		p.remove(q)
 		return nil
 	case code == kafkago.InvalidProducerEpoch, code == kafkago.ProducerFenced:
@@ -299,25 +306,4 @@ func (p *producer) settle(q *queue) error {
 		p.as = nil // the broker has forgotten us
 	}
 	return fmt.Errorf("write to topic %s, partition %d: %w", q.topic, q.partition, q.err)
-}
-
-// seal makes a queue's next chunk.
-func (p *producer) seal(q *queue) (err error) {
-	q.chunk, q.n, q.ahead = q.ahead, q.aheadN, nil
-	if q.chunk == nil {
-		if q.chunk, q.n, err = kafka.Pack(q.messages, q.limit, p.compression); err != nil {
-			return err
-		}
-	}
-	kafka.Seal(q.chunk, p.as.ID, p.as.Epoch, q.sequence)
-	return nil
-}
-
-// packAhead packs what follows each queue's chunk, while the broker has that.
-func (p *producer) packAhead(queues []*queue) {
-	for _, q := range queues {
-		if q.ahead == nil && q.n < len(q.messages) {
-			q.ahead, q.aheadN, _ = kafka.Pack(q.messages[q.n:], q.limit, p.compression) // seal would meet the error again
-		}
-	}
 }

@@ -234,7 +234,7 @@ func TestOnlyCommittedTransactionsAreRead(t *testing.T) {
 		})
 		key, value := envelope(id, "c", fmt.Sprintf(`{"id":%d}`, id))
 		message := formats.Message{Key: []byte(key), Value: []byte(strings.ReplaceAll(value, "{db}", s.DB))}
-		chunk, _, err := kafka.Pack([]kafka.Outgoing{{Message: message}}, 0, 0)
+		chunk, err := kafka.Pack([]kafka.Outgoing{{Message: message}}, 0)
 		s.Check(err)
 		batch := chunk[4:]
 		batch[22] |= byte(protocol.Transactional)
