@@ -108,6 +108,8 @@ func openStore(dir *directory, memory int) (*store, error) {
 	o.TargetFileSizes[0], o.TargetFileSizes[1] = int64(max(memory/64, 128<<10)), 16<<20
 	// An update is a deletion and an insertion, so Pebble would rewrite the last level for nearly every new file.
 	o.Experimental.TombstoneDenseCompactionThreshold = 2
+	// The usual scheduler wakes ten times a second, to look for a change in the one compaction that may run at a time.
+	o.Experimental.CompactionScheduler = pebble.NewConcurrencyLimitSchedulerWithNoPeriodicGrantingForTest()
 	o.Levels[1].FilterPolicy = pebble.NoFilterPolicy
 	o.Levels[0] = pebble.LevelOptions{
 		FilterPolicy: bloom.FilterPolicy(10),

@@ -252,10 +252,9 @@ func (s *Store) Await(ctx context.Context, seen *View, longest time.Duration) {
 	changed, same := s.changed, seen == nil || seen.derived == s.view.derived
 	s.mu.Unlock()
 	if same {
-		ctx, cancel := context.WithTimeout(ctx, longest)
-		defer cancel()
 		select {
 		case <-changed:
+		case <-time.After(longest):
 		case <-ctx.Done():
 		}
 	}
