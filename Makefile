@@ -1,7 +1,7 @@
 # The packages whose goroutines share memory, which `make race` tests.
 RACE_PACKAGES ?= ./internal/state/progress ./internal/beam/pump ./internal/app/monitor ./internal/output/deliver ./internal/beam/runner ./io/changelogio ./io/clickhouseio
 # The fault tests that `make race` runs against a program built with the race detector.
-RACE_TESTS ?= TestChaos|TestKillDuringCopyAndStreaming|TestSeveralSources|TestFrozenRunDoesNoHarmAfterItsReplacement
+RACE_TESTS ?= TestChaos|TestKillsWithinABacklog|TestKillDuringCopyAndStreaming|TestSeveralSources|TestFrozenRunDoesNoHarmAfterItsReplacement
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
@@ -44,6 +44,7 @@ race: export GORACE = suppressions="$(CURDIR)/.ci/known-races"
 race:
 	GOGC=400 go build -race -ldflags='-s -w' -o bin/tailrace-race ./cmd/tailrace
 	go test -vet=off -race -timeout 30m $(RACE_PACKAGES)
+	go test -vet=off -race -timeout 30m ./internal/warehouse -run 'HeadStart|Recent'
 	TAILRACE_BINARY="$(CURDIR)/bin/tailrace-race" go test -vet=off -count 1 -timeout 30m -parallel 3 ./testing/e2e -run '^($(RACE_TESTS))$$'
 
 lint:

@@ -147,3 +147,58 @@ func TestBeamsOwnRunnerClosesTheSourceToo(t *testing.T) {
 	}
 	<-source.closed
 }
+
+// overlapping is a Sink that tells how it is called.
+type overlapping struct{ begun bool }
+
+var overlappingCalls = make(chan string, 10)
+
+func init() {
+	pump.RegisterSink("overlapping", func([]byte) (pump.Sink, error) { return &overlapping{}, nil })
+}
+
+func (*overlapping) Write(context.Context, *tailrace.Batch) error {
+	overlappingCalls <- "write"
+	return nil
+}
+
+func (o *overlapping) Start(context.Context, *tailrace.Batch) error {
+	o.begun = true
+	overlappingCalls <- "start"
+	return nil
+}
+
+func (o *overlapping) Flush() error {
+	if o.begun {
+		overlappingCalls <- "flush"
+	}
+	o.begun = false
+	return nil
+}
+
+func (*overlapping) Close() error { return nil }
+
+func TestASinkOverlapsOnlyWhereItsBranchFlushesIt(t *testing.T) {
+	for shuffled, want := range map[bool][]string{false: {"start", "start", "flush"}, true: {"write", "write"}} {
+		p, s := beam.NewPipelineWithRoot()
+		source, col := readScript(t, s, at(0, 10), at(1, 20))
+		if shuffled {
+			col = beam.Reshuffle(s, col)
+			close(source.batches)
+		}
+		pump.Write(s, "overlapping", "sink", nil, col)
+		result := make(chan error, 1)
+		go func() { result <- runner.Run(t.Context(), p, runner.Options{}) }()
+		for i, call := range want {
+			if got := <-overlappingCalls; got != call {
+				t.Errorf("shuffled %t: call %d is %s, not %s", shuffled, i, got, call)
+			}
+		}
+		if !shuffled {
+			close(source.batches)
+		}
+		if err := <-result; err != nil {
+			t.Fatal(err)
+		}
+	}
+}
