@@ -93,6 +93,15 @@ func (o *outbox) due(now time.Time, quiet bool, source *Source) bool {
 	return false
 }
 
+// growth is how many times larger the next batch may be. After one that has grown while its consumer was busy, it is likely to
+// reach the limit, and buffers that got there step by step would leave several times their size in garbage.
+func (o *outbox) growth(source *Source) float64 {
+	if o.size < source.BatchBytes*5/4 {
+		return 1
+	}
+	return max(1, float64(source.mostBytes())/float64(o.size))
+}
+
 // rowsOf returns where a table's rows go, with room for as many as it had last time.
 func (o *outbox) rowsOf(t *table) *tailrace.Rows {
 	if t.builder == nil {

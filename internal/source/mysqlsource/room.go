@@ -18,6 +18,15 @@ func Measure(r *tailrace.Rows) Room {
 	return room
 }
 
+// times returns the room for a batch that is larger by a factor.
+func (room Room) times(factor float64) Room {
+	larger := Room{rows: int(float64(room.rows) * factor)}
+	for _, n := range room.bytes {
+		larger.bytes = append(larger.bytes, int(float64(n)*factor))
+	}
+	return larger
+}
+
 // Reserve gives empty rows that much room.
 func (room Room) Reserve(r *tailrace.Rows) {
 	if len(room.bytes) != len(r.Columns) {

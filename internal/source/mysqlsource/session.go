@@ -238,7 +238,7 @@ func (s *session) flush(caughtUp bool) error {
 	}
 	o.rooms = make(map[*table]Room, len(o.builders))
 	for _, b := range o.builders {
-		b.table.builder, o.rooms[b.table] = nil, Measure(b.rows)
+		b.table.builder, o.rooms[b.table] = nil, Measure(b.rows).times(o.growth(s.Source))
 		rows, err := b.plan.Apply(b.rows)
 		if err != nil {
 			if s.tables.byName[b.table.Origin] == b.table {
